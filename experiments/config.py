@@ -1,0 +1,194 @@
+"""An experiment's config.yaml. docs/config.md describes each key."""
+
+import difflib
+import posixpath
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic_core import ErrorDetails
+
+from portal.errors import InvalidArgumentError
+from portal.files import Incoming, decode_text, printable, safe_path
+from portal.limits import CANDIDATE_BYTES, CONFIG_BYTES, Limit
+from portal.yaml_documents import load_yaml
+
+# Where a key has no natural maximum, this one keeps it, and the budget made from it, within 32 bits.
+LARGEST = 10_000_000
+WEEK_SECONDS = 7 * 24 * 3600
+
+
+def _whole(low: int, high: int = LARGEST) -> Any:
+    return Field(ge=low, le=high, description=f"a whole number from {low:,} to {high:,}")
+
+
+def _inside_folder(path: str) -> str:
+    try:
+        return safe_path(path)
+    except InvalidArgumentError as error:
+        raise ValueError(str(error)) from None
+
+
+# A field's description finishes the sentence "It must be ..." in its error message.
+FilePath = Annotated[
+    str, AfterValidator(_inside_folder), Field(description="the path of one file inside the folder")
+]
+Seconds = Annotated[
+    float, Field(gt=0, le=WEEK_SECONDS, description=f"a number of seconds above 0, up to {WEEK_SECONDS:,}")
+]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, strict=True)
+
+
+class EvolveConfig(_Section):
+    max_iterations: Annotated[int, _whole(1)]
+    num_islands: Annotated[int, _whole(1, 64)] = 4
+    population_size: Annotated[int, _whole(1)] = 60
+
+
+class FleetOptions(_Section):
+    model_config = ConfigDict(extra="forbid")
+
+    model: str | None = Field(default=None, pattern=r"^\S+$", max_length=200, description="a model's name")
+    temperature: float | None = Field(default=None, ge=0, le=2, description="a number from 0 to 2")
+    max_tokens: Annotated[int | None, _whole(1)] = None
+    model_timeout_seconds: Seconds = 600
+    concurrency: Annotated[int, _whole(1, 1024)] = 8
+    seed: Annotated[int | None, _whole(0, 2**31 - 1)] = None
+    examples: Annotated[int, _whole(0, 10)] = 2
+    migration_interval: Annotated[int, _whole(1)] = 10
+    timeout_seconds: Seconds = 300
+    memory_mb: Annotated[int, _whole(1)] = 4096
+    max_processes: Annotated[int, _whole(1)] = 64
+    max_file_mb: Annotated[int, _whole(1)] = 1024
+
+
+class Config(_Section):
+    evolve_config: EvolveConfig = Field(description="a section with max_iterations indented below it")
+    initial_program: FilePath
+    evaluator: FilePath = "evaluator.py"
+    system_message: FilePath
+    skerry: FleetOptions = Field(default=FleetOptions(), description="a section of indented keys")
+    warnings: list[str] = []
+
+    @property
+    def candidates(self) -> int:
+        return self.evolve_config.max_iterations * self.evolve_config.num_islands
+
+
+_KEYS: dict[str, dict[str, Any]] = {
+    "": {key: field for key, field in Config.model_fields.items() if key != "warnings"},
+    "evolve_config": EvolveConfig.model_fields,
+    "skerry": FleetOptions.model_fields,
+}
+
+
+def read_config(files: Mapping[str, Incoming], config_path: str) -> Config:
+    config = parse_config(_read(files, config_path, CONFIG_BYTES), config_path)
+    for key in ("initial_program", "evaluator", "system_message"):
+        path = getattr(config, key)
+        try:
+            _find(files, path) if key == "evaluator" else read_text(files, path)
+        except InvalidArgumentError as error:
+            raise InvalidArgumentError(f"{config_path}: {key}: {error}") from None
+    return config
+
+
+def read_text(files: Mapping[str, Incoming], path: str) -> str:
+    return decode_text(_read(files, path, CANDIDATE_BYTES), path)
+
+
+def parse_config(data: bytes, name: str) -> Config:
+    document = load_yaml(data, name)
+    if not isinstance(document, dict):
+        raise InvalidArgumentError(
+            f"{name} is {_describe(document)}. It must hold `key: value` lines, "
+            "with evolve_config, initial_program and system_message among them."
+        )
+    if document.get("skerry") is None:  # as when all its keys are commented out
+        document["skerry"] = {}
+    try:
+        return Config.model_validate({**document, "warnings": _warnings(document, name)})
+    except ValidationError as error:
+        problems = [f"{name}: {_explain(problem)}" for problem in error.errors()[:10]]
+        raise InvalidArgumentError("\n".join(problems)) from None
+
+
+def _find(files: Mapping[str, Incoming], path: str) -> Incoming:
+    if path in files:
+        return files[path]
+    name = posixpath.basename(path).lower()
+    elsewhere = (other for other in files if posixpath.basename(other).lower() == name)
+    near = _closest(path, files) or next(elsewhere, None)
+    hint = f" Did you mean '{near}'?" if near else ""
+    raise InvalidArgumentError(f"There is no file '{path}' in the folder.{hint}")
+
+
+def _read(files: Mapping[str, Incoming], path: str, limit: Limit) -> bytes:
+    file = _find(files, path)
+    limit.check(file.size, path)
+    with file.open() as content:
+        return content.read()
+
+
+def _closest(word: object, options: Iterable[object]) -> str | None:
+    lowered = {str(option).lower(): str(option) for option in options}
+    matches = difflib.get_close_matches(str(word).lower()[:100], lowered, n=1, cutoff=0.75)
+    return printable(lowered[matches[0]]) if matches else None
+
+
+def _suggestion(key: object, section: str) -> str:
+    for other, keys in _KEYS.items():
+        if other != section and key in keys:
+            return f" It belongs under {other}." if other else " It belongs at the top level, unindented."
+    near = _closest(key, _KEYS[section])
+    return f" Did you mean {near}?" if near else ""
+
+
+def _warnings(document: dict[Any, Any], name: str) -> list[str]:
+    """Other tools own the other top-level keys, so only those that look meant for us are reported."""
+    evolve = document.get("evolve_config")
+    ignored = [
+        f"evolve_config.{key} is ignored.{_suggestion(key, 'evolve_config')}"
+        for key in (evolve if isinstance(evolve, dict) else ())
+        if key not in _KEYS["evolve_config"]
+    ]
+    ignored += [
+        f"{key} is ignored.{hint}"
+        for key in document
+        if key not in _KEYS[""] and (hint := _suggestion(key, ""))
+    ]
+    return [f"{name}: {printable(warning)}" for warning in ignored[:50]]
+
+
+def _explain(problem: ErrorDetails) -> str:
+    *sections, key = map(str, problem["loc"])
+    section, found = "".join(sections), problem["input"]
+    label = printable(".".join([*sections, key]))
+    if key not in _KEYS[section]:
+        hint = _suggestion(key, section) or f" The keys are {', '.join(_KEYS[section])}."
+        return f"{label} is not a known key.{hint}"
+    rule = f"It must be {_KEYS[section][key].description}."
+    if problem["type"] == "missing":
+        near = _closest(key, found.keys() - _KEYS[section].keys())
+        return f"{label} is missing. {rule}" + (f" Is '{near}' a misspelling of it?" if near else "")
+    if problem["type"] == "value_error":
+        return f"{label}: {problem['ctx']['error']} {rule}"
+    return f"{label} is {_describe(found)}. {rule}"
+
+
+def _describe(value: object) -> str:
+    match value:
+        case None:
+            return "empty"
+        case bool():
+            return str(value).lower()
+        case str():
+            return f"the text '{printable(value[:60])}{'...' if value[60:] else ''}'"
+        case list() | set():
+            return "a list"
+        case dict():
+            return "a section of keys"
+    return str(value)[:60]

@@ -1,0 +1,124 @@
+"""Finds the experiment in what a user hands over, and leaves out what does not belong to it."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Self
+
+from portal import archives
+from portal.archives import Node
+from portal.errors import InvalidArgumentError
+from portal.files import Incoming, path_parts, printable
+from portal.limits import FOLDER_BYTES, FOLDER_FILES
+
+CONFIG_NAME = "config.yaml"
+LIMITS = archives.Limits(size=FOLDER_BYTES, files=FOLDER_FILES)
+
+_LEFT_OUT_NAMES = {
+    *(".git", ".venv", ".tox", ".nox", ".env", ".envrc"),
+    *("__pycache__", ".cache", ".hypothesis", ".ipynb_checkpoints", ".mypy_cache", ".pytest_cache"),
+    *(".ruff_cache", "__macosx", ".ds_store", "icon\r", "thumbs.db", "desktop.ini"),
+}
+_LEFT_OUT_FILES = re.compile(r"\._.*|\.env\..*|.*\.env", re.DOTALL)
+_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+
+
+class NoConfigError(InvalidArgumentError):
+    pass
+
+
+class SeveralConfigsError(InvalidArgumentError):
+    """`details["choices"]` holds the paths, each of which can be given as `config`."""
+
+
+@dataclass(frozen=True)
+class Folder:
+    """Paths are relative to the folder that holds the config, so what lay outside it starts with `../`."""
+
+    files: dict[str, Incoming]
+    config_path: str
+    left_out: list[str]
+
+    @classmethod
+    def from_directory(cls, path: Path, config: str | None = None) -> Self:
+        return cls._from_tree(archives.directory_tree(path), config)
+
+    @classmethod
+    @contextmanager
+    def from_archive(cls, file: IO[bytes], config: str | None = None) -> Iterator[Self]:
+        with archives.archive_tree(file, LIMITS) as root:
+            yield cls._from_tree(root, config)
+
+    @classmethod
+    def from_files(cls, files: Iterable[Incoming], config: str | None = None) -> Self:
+        return cls._from_tree(archives.files_tree(files, LIMITS), config)
+
+    @classmethod
+    def _from_tree(cls, root: Node, config: str | None) -> Self:
+        found = _chosen_config(root, config) if config else _only_config(root)
+        home = found.parent or root
+        listing = archives.list_files(home, LIMITS, _is_left_out)
+        files = {file.path: file for file in listing.files}
+        if found.name not in files:
+            raise InvalidArgumentError(f"'{found.name}' is a link to a folder or to a file that is left out.")
+        outside = [
+            "../" * height + printable(name) + "/" * sibling.is_folder
+            for height, folder in enumerate(home.lineage(), 1)
+            for name, sibling in sorted((folder.parent or root).children.items())
+            if sibling is not folder
+        ]
+        return cls(files, found.name, listing.left_out + outside)
+
+
+def _is_left_out(node: Node) -> bool:
+    name = node.name.lower()
+    if name in _LEFT_OUT_NAMES:
+        return True
+    if node.on_disk:  # asked of the disk, so that the environment is not even listed
+        return any(os.path.lexists(node.on_disk / mark) for mark in _ENVIRONMENT_MARKS)
+    if node.is_folder:
+        return any(mark in node.children for mark in _ENVIRONMENT_MARKS)
+    return bool(_LEFT_OUT_FILES.fullmatch(name))
+
+
+def _only_config(root: Node) -> Node:
+    kept = {path: node for path, node in archives.walk(root, LIMITS, _is_left_out, follow=False) if node}
+    choices = sorted(path for path, node in kept.items() if node.name == CONFIG_NAME)
+    if len(choices) == 1:
+        return kept[choices[0]]
+    if choices:
+        raise SeveralConfigsError(
+            f"There are {len(choices)} files named {CONFIG_NAME}: {_some(choices)}. Choose one (--config).",
+            choices=[printable(choice) for choice in choices],
+        )
+    similar = sorted(path for path, node in kept.items() if re.match(r"(?i)config.*\.ya?ml", node.name))
+    hint = f" To use {_some(similar)}, rename it or choose it (--config)." if similar else ""
+    raise NoConfigError(
+        f"The folder holds no {CONFIG_NAME}.{hint} To start from the template, run `skerry init FOLDER`."
+    )
+
+
+def _chosen_config(root: Node, config: str) -> Node:
+    parts = path_parts(config)
+    folders = [root]
+    while len(folders) == 1:  # look inside each wrapping folder in turn
+        if found := _look_up(folders[0], parts):
+            return found
+        folders = [node for node in folders[0].children.values() if node.is_folder and not _is_left_out(node)]
+    if parts[:1] == [root.name] and (found := _look_up(root, parts[1:])):
+        return found
+    raise InvalidArgumentError(f"The chosen config '{printable(config)}' is not a file in the folder.")
+
+
+def _look_up(node: Node, parts: list[str]) -> Node | None:
+    for name in parts:
+        if name not in node.children or _is_left_out(node := node.children[name]):
+            return None
+    return None if node.is_folder else node
+
+
+def _some(paths: list[str]) -> str:
+    return ", ".join(map(printable, paths[:10])) + (", ..." if paths[10:] else "")
