@@ -1,0 +1,1 @@
+"""Skerry measured beside its peers, in the same run and on the same machine."""

@@ -1,0 +1,87 @@
+"""A throw-away Skerry, driven as a user would: by its command and its REST API."""
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from benchmarks.processes import running
+
+SKERRY = Path(sys.executable).with_name("skerry")
+OTHER_INSTALLATIONS = ("SKERRY_URL", "SKERRY_TOKEN", "DATABASE_URL", "REDIS_URL")
+START_SECONDS = 120
+
+
+class ServedPortal:
+    def __init__(self, pid: int, environment: dict[str, str], api: httpx.Client) -> None:
+        self.pid = pid
+        self.environment = environment
+        self.api = api
+
+    def command(self, *arguments: str | Path, **variables: str) -> Any:
+        """Run `skerry ... --json` and return its data."""
+        command = [SKERRY, *arguments, "--json"]
+        done = subprocess.run(command, env=self.environment | variables, capture_output=True, text=True)
+        if done.returncode:
+            raise RuntimeError(f"skerry {arguments[0]} failed:\n{done.stdout}{done.stderr}")
+        return json.loads(done.stdout)["data"]
+
+    def get(self, url: str) -> Any:
+        return self.api.get(url).raise_for_status().json()
+
+    def rows(self, url: str) -> Iterator[dict[str, Any]]:
+        """Every row of a paged list."""
+        while url:
+            page = self.get(url)
+            yield from page["results"]
+            url = page["next"]
+
+    def wait_until_completed(self, run_id: int | str) -> None:
+        while (run := self.get(f"/api/v1/runs/{run_id}/"))["state"] in ("queued", "running"):
+            time.sleep(0.5)
+        if run["state"] != "completed":
+            raise RuntimeError(f"The run did not complete: {run}")
+
+
+@contextlib.contextmanager
+def served_portal() -> Iterator[ServedPortal]:
+    port = _free_port()
+    environment = {name: value for name, value in os.environ.items() if name not in OTHER_INSTALLATIONS}
+    with tempfile.TemporaryDirectory(prefix="skerry-benchmark-") as scratch:
+        environment["SKERRY_HOME"] = str(Path(scratch, "home"))
+        log = Path(scratch, "serve.log")
+        serve: list[str | Path] = [SKERRY, "serve", "--port", str(port)]
+        with (
+            log.open("w") as output,
+            running(serve, env=environment, stdout=output, stderr=output) as server,
+            httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as api,
+        ):
+            if not _comes_up(server, api):
+                raise RuntimeError(f"skerry serve did not start:\n{log.read_text()}")
+            portal = ServedPortal(server.pid, environment, api)
+            api.headers["Authorization"] = f"Bearer {portal.command('token')['token']}"
+            yield portal
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def _comes_up(server: subprocess.Popen[str], api: httpx.Client) -> bool:
+    deadline = time.monotonic() + START_SECONDS
+    while server.poll() is None and time.monotonic() < deadline:
+        with contextlib.suppress(httpx.TransportError):
+            if api.get("/healthz").is_success:
+                return True
+        time.sleep(0.2)
+    return False
