@@ -79,10 +79,10 @@ class Listing:
 
 
 def walk(
-    folder: Node, limits: Limits, leave_out: Callable[[Node], bool], *, follow: bool
+    top: Node, limits: Limits, leave_out: Callable[[Node], bool], *, follow: bool
 ) -> Iterator[tuple[str, Node | None]]:
     """Each path below a folder with its node, or None if left out. A left-out folder's path ends in "/"."""
-    pending = [("", folder, frozenset([folder]))]
+    pending = [("", top, frozenset([top]))]
     seen = 0
     while pending:
         prefix, folder, around = pending.pop()
@@ -92,7 +92,7 @@ def walk(
                 limits.check_entries(seen)
             unwanted = leave_out(node)
             if follow and node.link is not None and not unwanted:
-                node = _follow(node, path)
+                node = _follow(node, path, top)
                 unwanted = any(map(leave_out, node.lineage()))
             if unwanted:
                 yield printable(path) + "/" * node.is_folder, None
@@ -173,7 +173,7 @@ def _refusal(path: str, problem: str) -> InvalidArgumentError:
     return InvalidArgumentError(f"'{printable(path)}' {problem}.")
 
 
-def _follow(link: Node, path: str) -> Node:
+def _follow(link: Node, path: str, top: Node) -> Node:
     node, steps = link, list[str]()
     for _ in range(_MAX_LINK_STEPS):
         if node.link is not None and node.parent:
@@ -182,6 +182,8 @@ def _follow(link: Node, path: str) -> Node:
                 break
             node, steps = node.parent, steps + target.split("/")[::-1]
         if not steps:
+            if top.parent and top not in node.lineage():
+                break
             return node
         step = steps.pop()
         if step == "..":
@@ -269,9 +271,11 @@ def _zip_entries(archive: zipfile.ZipFile) -> Iterator[tuple[str, Node]]:
     for member in archive.infolist():
         name, mode = _zip_name(member), member.external_attr >> 16
         opener = partial(_Member.open, name, partial(archive.open, member))
-        if member.header_offset < 0:
-            raise zipfile.BadZipFile("its start is missing")
-        if name.endswith(("/", "\\")) or stat.S_ISDIR(mode):
+        is_folder = name.endswith(("/", "\\")) or stat.S_ISDIR(mode)
+        # zipfile overlooks these. A comment of the wrong length swallows the entries after it.
+        if member.header_offset < 0 or b"PK\x01\x02" in member.comment or (is_folder and member.file_size):
+            raise zipfile.BadZipFile("its list of files is inconsistent")
+        if is_folder:
             yield name, Node()
         elif member.flag_bits & 1:
             raise _refusal(name, "is encrypted. Make the zip again without a password")

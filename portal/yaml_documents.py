@@ -11,6 +11,14 @@ from portal.errors import InvalidArgumentError
 from portal.files import decode_text, printable
 from portal.limits import CONFIG_ALIASES, CONFIG_BYTES, CONFIG_DEPTH
 
+# Causes that are hard to see in an editor.
+_HINTS = {
+    r"(?m)^ *\t": "Indent with spaces, not tabs.",
+    r"[\u00a0\u3000]": "Replace the no-break or full-width space there with a plain one.",
+    r"\uff1a": "Replace the full-width colon there with a plain one and a space.",
+    r"```": "Remove the ``` lines.",
+}
+
 
 class _Loader(yaml.CSafeLoader):
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
@@ -51,8 +59,8 @@ def load_yaml(data: bytes, name: str) -> object:
         line = error.problem_mark.line if error.problem_mark else 0
         start = f" (from line {error.context_mark.line + 1})" if error.context_mark else ""
         context = f"{error.context}{start}, " if error.context else ""
-        tabs = any(re.match(" *\t", row) for row in text.split("\n")[line : line + 1])
-        hint = " Indent with spaces, not tabs." if tabs else ""
+        nearby = "\n".join(text.split("\n")[max(line - 1, 0) : line + 1])
+        hint = "".join(f" {advice}" for pattern, advice in _HINTS.items() if re.search(pattern, nearby))
         raise InvalidArgumentError(
             f"{name}, line {line + 1} is not valid YAML: {context}{error.problem}.{hint}"
         ) from None
@@ -62,7 +70,7 @@ def _check_structure(text: str, name: str) -> None:
     """Works on the parser's events, so nothing is built before it is known to be within the limits."""
     stack, anchors, aliases = [_Extent()], dict[str | None, _Extent](), 0
     for event in yaml.parse(text, _Loader):
-        where = f"{name}, line {event.start_mark.line + 1}"
+        where = f"{name}, line {event.start_mark.line + 1}" if event.start_mark else name
         if isinstance(event, yaml.CollectionStartEvent):
             is_mapping = isinstance(event, yaml.MappingStartEvent)
             CONFIG_DEPTH.check(len(stack), f"{where}: the nesting")
