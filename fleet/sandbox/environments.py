@@ -1,0 +1,104 @@
+"""The Python environment that an experiment's requirements.txt asks for."""
+
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from portal.errors import InvalidArgumentError
+
+_BUILD_SECONDS = 3600
+_COMMENT = re.compile(r"(^|\s)#.*")
+_ARCHIVES = (
+    ".whl",
+    ".zip",
+    ".tar",
+    ".gz",
+    ".tgz",
+    ".bz2",
+    ".tbz",
+    ".xz",
+    ".txz",
+    ".lz",
+    ".tlz",
+    ".lzma",
+    ".zst",
+)
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
+
+
+def parse_requirements(text: str) -> list[str]:
+    """The packages that a requirements.txt names. Anything else in it is refused."""
+    from packaging.requirements import InvalidRequirement, Requirement
+
+    requirements = []
+    for number, raw in enumerate(text.removeprefix("\ufeff").splitlines(), start=1):
+        if not (line := _COMMENT.sub("", raw).strip()):
+            continue
+        try:
+            requirement = Requirement(line)
+        except InvalidRequirement:
+            requirement = None
+        # Installers take a name that ends like an archive for a file.
+        if requirement is None or requirement.url or requirement.name.lower().endswith(_ARCHIVES):
+            raise InvalidArgumentError(
+                f"requirements.txt, line {number}: {_URL_CREDENTIALS.sub('', line)[:200]!r} is not a package "
+                "name with an optional version, such as scipy>=1.13. URLs, paths and pip options are refused."
+            )
+        requirements.append(str(requirement))
+    return requirements
+
+
+def python_for(requirements: str | None, cache: Path) -> Path:
+    """An interpreter with these packages, built on first use. With none it is Skerry's own."""
+    packages = "\n".join(sorted(set(parse_requirements(requirements or ""))))
+    if not packages:
+        return Path(sys.executable)
+    from filelock import FileLock
+
+    base = Path(sys.executable).resolve()
+    key = hashlib.sha256(f"{base}\n{sys.version}\n{packages}".encode()).hexdigest()[:24]
+    folder = cache.absolute() / key
+    python, finished = folder / "bin/python", folder / "finished"
+    if finished.exists():
+        return python
+    cache.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        if not finished.exists():
+            shutil.rmtree(folder, ignore_errors=True)  # what a killed build left
+            _uv(cache, "venv", "--no-project", "--python", str(base), str(folder))
+            # Building from source would run a package's code outside the sandbox.
+            install = ("pip", "install", "--python", str(python), "--only-binary", ":all:", "-r", "-")
+            _uv(cache, *install, stdin=packages)
+            _compile(base, folder)
+            finished.touch()
+    return python
+
+
+def _uv(cache: Path, *arguments: str, stdin: str = "") -> None:
+    from uv import find_uv_bin
+
+    try:
+        done = subprocess.run(
+            [find_uv_bin(), "--quiet", "--color", "never", *arguments],
+            input=stdin,
+            cwd=cache,
+            env={**os.environ, "UV_COMPILE_BYTECODE": "0"},
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=_BUILD_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise InvalidArgumentError(f"Installing requirements.txt took over {_BUILD_SECONDS} s.") from None
+    if done.returncode:
+        reason = _URL_CREDENTIALS.sub("", done.stderr.strip())[-2000:]
+        raise InvalidArgumentError(f"requirements.txt could not be installed: {reason}")
+
+
+def _compile(base: Path, folder: Path) -> None:
+    """Evaluators cannot write bytecode. uv would use the new interpreter, which runs packages' .pth files."""
+    subprocess.run([base, "-I", "-S", "-m", "compileall", "-qq", folder / "lib"], capture_output=True)

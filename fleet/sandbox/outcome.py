@@ -1,0 +1,65 @@
+"""Judge what an evaluator returned."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from fleet.sandbox.skerry_values import plain_result
+
+_MAX_ERROR_CHARACTERS = 4000
+
+
+@dataclass(frozen=True)
+class Outcome:
+    score: float | None = None
+    valid: bool = False
+    ran: bool = False  # the evaluator gave a verdict, even of invalid
+    error: str = ""
+    feedback: str = ""
+    metrics: dict[str, Any] = field(default_factory=dict)
+    output: str = ""
+    seconds: float = 0.0
+
+
+def judge(reply: str, *, takes_text: bool, clean: Callable[[str], str]) -> Outcome:
+    """`reply` comes from a process that ran foreign code, so nothing about it is assumed."""
+    try:
+        returned, value = json.loads(reply)
+    except (ValueError, TypeError, RecursionError):
+        return Outcome(error="The evaluator's result could not be read.")
+    result = plain_result(value, clean)
+    outcome = _verdict(result, takes_text) if returned is True else Outcome(error=_text(result))
+    if len(outcome.error) > _MAX_ERROR_CHARACTERS:
+        half = _MAX_ERROR_CHARACTERS // 2
+        return replace(outcome, error=f"{outcome.error[:half]}\n[cut]\n{outcome.error[-half:]}")
+    return outcome
+
+
+def _verdict(result: Any, takes_text: bool) -> Outcome:
+    if takes_text and not isinstance(result, dict):
+        is_pair = isinstance(result, list) and len(result) == 2
+        result = {"score": result[0], "info": result[1]} if is_pair else {"score": result}
+    if not isinstance(result, dict):
+        return Outcome(error=f"evaluate must return a dict with combined_score, not {result!r:.200}.")
+
+    key = "score" if takes_text and "combined_score" not in result else "combined_score"
+    score = float(result[key]) if isinstance(result.get(key), int | float) else None
+    feedback = _text(result.get("info" if key == "score" else "feedback"))
+    outcome = Outcome(score=score, feedback=feedback, metrics=result)
+    if result.get("error_info"):
+        return replace(outcome, ran=True, error=_text(result["error_info"]))
+    if result.get("validity", 1) != 1:
+        return replace(outcome, ran=True, error=f"validity is {result['validity']!r:.200}, not 1.")
+    if key not in result:
+        return replace(outcome, error=f"evaluate returned no {key}.")
+    if score is None:
+        found = "NaN, infinite or None" if result[key] is None else f"{result[key]!r:.200}"
+        return replace(outcome, error=f"{key} must be a finite number, but is {found}.")
+    return replace(outcome, ran=True, valid=True)
+
+
+def _text(value: Any) -> str:
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

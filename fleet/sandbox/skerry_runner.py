@@ -1,0 +1,207 @@
+"""The warm process: imports the evaluator once, then forks for each candidate.
+
+It runs, already confined, in the evaluator's own environment, so it needs only the standard library.
+"""
+
+import contextlib
+import ctypes
+import gc
+import importlib.machinery
+import importlib.util
+import json
+import os
+import pkgutil  # noqa: F401 (runpy would import it again in every fork)
+import random
+import runpy  # noqa: F401
+import signal
+import socket
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fleet.sandbox.skerry_candidate import describe_error, describe_exit
+    from fleet.sandbox.skerry_values import plain_result
+else:
+    from skerry_candidate import describe_error, describe_exit
+    from skerry_values import plain_result
+
+LINUX = sys.platform == "linux"
+PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER, LANDLOCK_RESTRICT_SELF = 1, 36, 446
+ANY_KIND_OF_CHILD = 0x40000000 if LINUX else 0  # __WALL
+KILL = ctypes.c_long(signal.SIGKILL)
+if LINUX:
+    prctl, syscall = ctypes.CDLL(None).prctl, ctypes.CDLL(None).syscall
+
+
+class Evaluator:
+    """The evaluator's function, and the state that each fork must start from."""
+
+    def __init__(self, path: str) -> None:
+        seeded = []
+        real_seed = random.seed
+
+        def note_seed(a: Any = None, version: int = 2) -> None:
+            seeded.append(a is not None)
+            real_seed(a, version)
+
+        random.seed = note_seed
+        self.evaluate = _import(path)
+        random.seed = real_seed
+        self.random_state = random.getstate() if any(seeded) else None
+
+        self.reseed_numpy = None
+        if "numpy" in sys.modules:
+            numpy_random = importlib.import_module("numpy.random")
+            # numpy.random.seed() discards the seed sequence drawn from the system.
+            if numpy_random.mtrand._rand._bit_generator._seed_seq is not None:
+                self.reseed_numpy = numpy_random.seed
+
+        self.offsets = {}  # forks share the positions of the files that the import left open
+        for descriptor in range(3, 256):
+            with contextlib.suppress(OSError):
+                self.offsets[descriptor] = os.lseek(descriptor, 0, os.SEEK_CUR)
+
+    def __call__(self, argument: str) -> Any:
+        if self.random_state:  # otherwise Python has reseeded at the fork
+            random.setstate(self.random_state)
+        if self.reseed_numpy:
+            self.reseed_numpy(memoryview(os.urandom(16)).cast("I").tolist())
+        for descriptor, offset in self.offsets.items():
+            with contextlib.suppress(OSError):
+                os.lseek(descriptor, offset, os.SEEK_SET)
+        return self.evaluate(argument)
+
+
+def _import(path: str) -> Any:
+    name = Path(path).stem
+    if name in sys.modules or "." in name:
+        name = "skerry_evaluator"
+    loader = importlib.machinery.SourceFileLoader(name, path)
+    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+    assert spec is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    loader.exec_module(module)
+    if not callable(getattr(module, "evaluate", None)):
+        raise AttributeError(f"{Path(path).name} defines no function 'evaluate'")
+    return module.evaluate
+
+
+def flush() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()
+
+
+def run_candidate(evaluator: Callable[[str], Any], request: dict[str, Any], result: int) -> None:
+    pid = os.getpid()
+    try:
+        argument = request["path"]
+        if request["import_from"]:
+            sys.path.append(request["import_from"])
+        if request["takes_text"]:
+            argument = Path(argument).read_bytes().decode()
+        reply = [True, plain_result(evaluator(argument))]
+    except BaseException as error:
+        reply = [False, f"The evaluator raised {describe_error(error, __file__)}"]
+    flush()
+    if os.getpid() == pid:  # a process that the evaluator forked may get here too
+        data = json.dumps(reply).encode()
+        while data:
+            data = data[os.write(result, data) :]
+
+
+def separate(output: int, ruleset: int | None) -> None:
+    """Cut a fork off from the warm process, which the next candidate inherits."""
+    os.setsid()
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    os.close(output)
+    if LINUX:
+        prctl(PR_SET_PDEATHSIG, KILL)
+    if ruleset is not None:
+        if syscall(LANDLOCK_RESTRICT_SELF, ruleset, 0):
+            os._exit(1)
+        os.close(ruleset)
+
+
+def reap() -> bool:
+    """Collect the children that have ended. True if any other remains."""
+    try:
+        while os.waitpid(-1, os.WNOHANG | ANY_KIND_OF_CHILD)[0]:
+            pass
+    except ChildProcessError:
+        return False
+    return True
+
+
+def wait_for(pid: int) -> dict[str, Any]:
+    ended = 0
+    while ended != pid:
+        ended, status, usage = os.wait4(-1, 0)
+    with contextlib.suppress(OSError):
+        os.killpg(pid, signal.SIGKILL)
+    peak = usage.ru_maxrss * (1024 if LINUX else 1)
+    return {"exit": describe_exit(status), "peak": peak, "strays": reap()}
+
+
+def set_import_path(folders: list[str]) -> None:
+    own_folder, *installed = sys.path
+    # An editable install lists its checkout here.
+    installed = [path for path in installed if path.startswith((sys.prefix, sys.base_prefix))]
+    sys.path[:] = [*folders, *installed, own_folder]
+    os.environ["PYTHONPATH"] = os.pathsep.join([*folders, own_folder])
+    if any(Path(folder, "skerry_candidate.py").exists() for folder in folders):
+        del sys.modules["skerry_candidate"]  # the experiment's own copy wins
+
+
+def main() -> None:
+    settings = json.loads(sys.argv.pop())
+    control = socket.socket(fileno=settings["control"])
+    control.set_inheritable(False)
+    if LINUX:
+        prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_long(1))
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    path = sys.argv[0] = settings["evaluator"]
+    set_import_path(list(dict.fromkeys([str(Path(path).parent), str(Path.cwd())])))
+
+    def import_afresh(argument: str) -> Any:
+        return _import(path)(argument)
+
+    try:
+        evaluator = Evaluator(path) if settings["warm"] else import_afresh
+    except BaseException as error:
+        reason = f"The evaluator could not be imported: {describe_error(error, __file__)}"
+        flush()
+        control.sendall(json.dumps({"error": reason}).encode() + b"\n")
+        os._exit(1)
+    flush()
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    gc.freeze()  # a collection in a fork would copy every page it visits
+    control.sendall(b'{"strays": true}\n')
+
+    while True:
+        message, descriptors, _, _ = socket.recv_fds(control, 1 << 14, 2)
+        if not message:
+            os._exit(0)
+        reap()
+        request = json.loads(message)
+        output, result = descriptors
+        pid = os.fork()
+        if pid == 0:
+            try:
+                control.close()
+                os.set_inheritable(result, False)
+                separate(output, settings["ruleset"])
+                run_candidate(evaluator, request, result)
+                os._exit(0)
+            finally:
+                os._exit(1)
+        os.close(output)
+        os.close(result)
+        control.sendall(json.dumps(wait_for(pid)).encode() + b"\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,177 @@
+"""Put a slot's writable folders back as they were once the evaluator had been imported.
+
+Paths are relative to the slot, which is the supervisor's working directory. No evaluation is
+running while any of this happens.
+"""
+
+import contextlib
+import os
+import shutil
+import stat
+import struct
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from fleet.sandbox import linux
+from fleet.sandbox.plan import WRITABLE
+
+_IN_CHANGES = 0x3CE  # modify, attrib, close_write (which covers mmap), moved_from, moved_to, create, delete
+_IN_OVERFLOW, _IN_IGNORED = 0x4000, 0x8000
+_EVENT = struct.Struct("iIII")
+
+Signature = tuple[int, ...]
+
+
+class Workspace:
+    def __init__(self, pristine: Path, *, watch: bool) -> None:
+        """Without `watch`, or once the kernel runs out of watches, each restore looks at every file."""
+        shutil.copytree(pristine, "work", symlinks=True, copy_function=_copy, dirs_exist_ok=True)
+        for path, found in _walk(Path("work")):
+            if stat.S_ISDIR(found.st_mode):
+                path.chmod(found.st_mode | stat.S_IRWXU)
+        self._known = {path: _signature(found) for path, found in _walk(Path("work"))}
+        self._sources = {path: pristine / path.relative_to("work") for path in self._known}
+        self._children: dict[Path, set[Path]] = {}
+        self._watched: dict[int, Path] = {}
+        self._events: int | None = None
+        if watch and sys.platform == "linux":
+            with contextlib.suppress(OSError):
+                self._events = linux.call("inotify_init1", os.O_NONBLOCK | os.O_CLOEXEC)
+
+    def remember(self) -> None:
+        """Take the present state, with whatever the import wrote, as the one to come back to."""
+        copied, self._known = self._known, {}
+        Path("imported").mkdir()
+        for path, found in [entry for name in WRITABLE for entry in _walk(Path(name))]:
+            if stat.S_ISDIR(found.st_mode):
+                self._watch(path)
+            elif copied.get(path) != _signature(found):
+                self._sources[path] = Path("imported", str(len(self._known)))
+                if stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode):
+                    # Backdated, so that a write within the same clock tick still shows.
+                    os.utime(path, (found.st_atime, found.st_mtime - 1), follow_symlinks=False)
+                    _copy(path, self._sources[path])
+            self._known[path] = _signature(path.lstat())
+            self._children.setdefault(path.parent, set()).add(path)
+        self._changed()
+
+    def restore(self, *, thoroughly: bool) -> None:
+        """`thoroughly` is for hard links: a write through one is not reported under the other name."""
+        changed = self._changed()
+        if changed is None or thoroughly:
+            for name in WRITABLE:
+                self._restore(Path(name), deep=True)
+        else:
+            for path in sorted(changed):
+                self._restore(path, deep=False)
+        self._changed()  # those were our own
+
+    def _restore(self, path: Path, *, deep: bool) -> None:
+        known = self._known.get(path)
+        try:
+            found = _signature(path.lstat())
+        except FileNotFoundError:
+            found = None
+        if known is None:
+            return remove(path) if found else None
+        if not stat.S_ISDIR(known[0]):
+            if found != known:
+                # The same file is rewritten in place, since the import may have left it open.
+                if not (found and found[:2] == known[:2] and stat.S_ISREG(found[0])):
+                    remove(path)
+                _copy(self._sources[path], path)
+        else:
+            if not (found and stat.S_ISDIR(found[0])):
+                remove(path)
+                path.mkdir()
+            path.chmod(stat.S_IMODE(known[0]))
+            # A folder that was replaced has lost its watch, even if it got the same inode number.
+            if self._watch(path) or found != known or deep:
+                for child in self._children.get(path, set()).union(path.iterdir()):
+                    self._restore(child, deep=True)
+        self._known[path] = _signature(path.lstat())
+        return None
+
+    def _watch(self, folder: Path) -> bool:
+        """True unless the folder was being watched already."""
+        if self._events is None:
+            return True
+        try:
+            watch = linux.call("inotify_add_watch", self._events, bytes(folder), _IN_CHANGES)
+        except OSError:
+            os.close(self._events)
+            self._events = None
+            return True
+        is_new = self._watched.get(watch) != folder
+        self._watched[watch] = folder
+        return is_new
+
+    def _changed(self) -> set[Path] | None:
+        """The entries touched since the last call, or None if they are not known."""
+        if self._events is None:
+            return None
+        data = bytearray()
+        with contextlib.suppress(BlockingIOError):
+            while True:
+                data += os.read(self._events, 1 << 16)
+        names, offset, reliable = set(), 0, True
+        while offset < len(data):
+            watch, mask, _, length = _EVENT.unpack_from(data, offset)
+            offset += _EVENT.size + length
+            name = bytes(data[offset - length : offset]).rstrip(b"\0")
+            if mask & _IN_IGNORED:
+                self._watched.pop(watch, None)
+            if mask & (_IN_OVERFLOW | _IN_IGNORED):
+                reliable = False
+            elif watch in self._watched:
+                names.add((self._watched[watch], name))
+        changed = {folder / os.fsdecode(name) for folder, name in names}
+        # When a folder has moved, its watch reports under the old name, which may now be a link.
+        if not reliable or any(stat.S_ISDIR(self._known.get(path, (0,))[0]) for path in changed):
+            return None
+        return changed
+
+
+def remove(path: Path) -> None:
+    """Remove anything, however deep and whatever its modes, without following links."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    path.chmod(stat.S_IRWXU)
+    pending = list(path.iterdir())
+    while pending:
+        entry = pending.pop()
+        if entry.is_symlink() or not entry.is_dir():
+            entry.unlink()
+            continue
+        entry.chmod(stat.S_IRWXU)
+        for child in list(entry.iterdir()):
+            if child.is_symlink() or not child.is_dir():
+                child.unlink()
+            else:  # hoisted, so that no path grows too long to use
+                child.chmod(stat.S_IRWXU)
+                pending.append(child.rename(path / os.urandom(8).hex()))
+        entry.rmdir()
+    path.rmdir()
+
+
+def _copy(source: Path | str, target: Path | str) -> None:
+    shutil.copy2(source, target, follow_symlinks=False)
+    mode = os.lstat(target).st_mode
+    if not mode & stat.S_IWUSR:  # the pristine copy may be kept read-only
+        Path(target).chmod(mode | stat.S_IWUSR)
+
+
+def _walk(path: Path) -> Iterator[tuple[Path, os.stat_result]]:
+    found = path.lstat()
+    yield path, found
+    if stat.S_ISDIR(found.st_mode):
+        for child in path.iterdir():
+            yield from _walk(child)
+
+
+def _signature(found: os.stat_result) -> Signature:
+    if stat.S_ISDIR(found.st_mode):
+        return found.st_mode, found.st_ino
+    return found.st_mode, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
