@@ -1,12 +1,10 @@
 """The Landlock ruleset and seccomp filter that an evaluator runs under. Linux only."""
 
 import contextlib
-import ctypes
 import errno
 import fcntl
 import os
 import socket
-import struct
 import tempfile
 from pathlib import Path
 
@@ -16,7 +14,7 @@ from landlockpy import AccessFS, AccessNet
 from pyseccomp import ERRNO, MASKED_EQ, NE, NOTIFY, Arg
 
 from fleet.sandbox import linux
-from fleet.sandbox.machine import ABI_SIGNALS, ABI_TRUNCATE, ABI_UNIX_SOCKETS, SECCOMP_SYSCALL
+from fleet.sandbox.machine import ABI_SIGNALS, ABI_TRUNCATE, ABI_UNIX_SOCKETS
 from fleet.sandbox.plan import WRITABLE, Plan
 
 _READ = AccessFS.READ_FILE | AccessFS.READ_DIR | AccessFS.EXECUTE
@@ -50,7 +48,7 @@ TUNING_CALLS = ("prlimit64", "sched_setaffinity", "sched_setscheduler", "sched_s
 _INT = 0xFFFFFFFF  # the kernel ignores the upper half of an int argument, so a match must too
 _CLONE_NEWUSER, _F_SETOWN_EX, _SOCKET_TYPE = 0x10000000, 15, 0xF
 _FIOSETOWN, _SIOCSPGRP, _FS_IOC_SETFLAGS, _FS_IOC_FSSETXATTR = 0x8901, 0x8902, 0x40086602, 0x401C5820
-_LANDLOCK_RESTRICT_SELF, _SET_MODE_FILTER, _NEW_LISTENER = 446, 1, 8
+_LANDLOCK_RESTRICT_SELF = 446
 
 
 class Confinement:
@@ -67,10 +65,7 @@ class Confinement:
         """Confine this process. Returns the descriptor on which its brokered calls arrive."""
         linux.drop_privileges()
         linux.call("syscall", _LANDLOCK_RESTRICT_SELF, self.ruleset.fileno(), 0)
-        program = ctypes.create_string_buffer(self._program)
-        header = struct.pack("HP", len(self._program) // 8, ctypes.addressof(program))
-        seccomp = SECCOMP_SYSCALL[os.uname().machine]
-        return linux.call("syscall", seccomp, _SET_MODE_FILTER, _NEW_LISTENER, header)
+        return linux.load_filter(self._program)
 
 
 def _ruleset(plan: Plan) -> landlockpy.Ruleset:

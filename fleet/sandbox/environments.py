@@ -1,5 +1,6 @@
 """The Python environment that an experiment's requirements.txt asks for."""
 
+import fcntl
 import hashlib
 import os
 import re
@@ -12,21 +13,7 @@ from portal.errors import InvalidArgumentError
 
 _BUILD_SECONDS = 3600
 _COMMENT = re.compile(r"(^|\s)#.*")
-_ARCHIVES = (
-    ".whl",
-    ".zip",
-    ".tar",
-    ".gz",
-    ".tgz",
-    ".bz2",
-    ".tbz",
-    ".xz",
-    ".txz",
-    ".lz",
-    ".tlz",
-    ".lzma",
-    ".zst",
-)
+_ARCHIVE = re.compile(r"\.(whl|zip|tar|t?gz|bz2|tbz|t?xz|t?lz|lzma|zst)$", re.IGNORECASE)
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
 
 
@@ -43,7 +30,7 @@ def parse_requirements(text: str) -> list[str]:
         except InvalidRequirement:
             requirement = None
         # Installers take a name that ends like an archive for a file.
-        if requirement is None or requirement.url or requirement.name.lower().endswith(_ARCHIVES):
+        if requirement is None or requirement.url or _ARCHIVE.search(requirement.name):
             raise InvalidArgumentError(
                 f"requirements.txt, line {number}: {_URL_CREDENTIALS.sub('', line)[:200]!r} is not a package "
                 "name with an optional version, such as scipy>=1.13. URLs, paths and pip options are refused."
@@ -57,8 +44,6 @@ def python_for(requirements: str | None, cache: Path) -> Path:
     packages = "\n".join(sorted(set(parse_requirements(requirements or ""))))
     if not packages:
         return Path(sys.executable)
-    from filelock import FileLock
-
     base = Path(sys.executable).resolve()
     key = hashlib.sha256(f"{base}\n{sys.version}\n{packages}".encode()).hexdigest()[:24]
     folder = cache.absolute() / key
@@ -66,19 +51,20 @@ def python_for(requirements: str | None, cache: Path) -> Path:
     if finished.exists():
         return python
     cache.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")):
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
         if not finished.exists():
             shutil.rmtree(folder, ignore_errors=True)  # what a killed build left
-            _uv(cache, "venv", "--no-project", "--python", str(base), str(folder))
+            _uv(cache, lock.fileno(), "venv", "--no-project", "--python", str(base), str(folder))
             # Building from source would run a package's code outside the sandbox.
             install = ("pip", "install", "--python", str(python), "--only-binary", ":all:", "-r", "-")
-            _uv(cache, *install, stdin=packages)
+            _uv(cache, lock.fileno(), *install, stdin=packages)
             _compile(base, folder)
             finished.touch()
     return python
 
 
-def _uv(cache: Path, *arguments: str, stdin: str = "") -> None:
+def _uv(cache: Path, lock: int, *arguments: str, stdin: str = "") -> None:
     from uv import find_uv_bin
 
     try:
@@ -86,6 +72,7 @@ def _uv(cache: Path, *arguments: str, stdin: str = "") -> None:
             [find_uv_bin(), "--quiet", "--color", "never", *arguments],
             input=stdin,
             cwd=cache,
+            pass_fds=[lock],  # if this process is killed, the next build still waits for uv to end
             env={**os.environ, "UV_COMPILE_BYTECODE": "0"},
             capture_output=True,
             encoding="utf-8",

@@ -1,14 +1,16 @@
-"""The Linux calls that Python does not wrap. Run as a script, it tests for namespaces."""
+"""The Linux calls that Python does not wrap. Run as a script, it prints which of them work here."""
 
 import ctypes
 import os
 import signal
 import struct
-import sys
 from pathlib import Path
 
 SHARED_FOLDERS = {"/tmp": "tmp", "/dev/shm": "shm"}  # and the slot's folders that stand in for them
+SECCOMP_SYSCALL = {"x86_64": 317, "aarch64": 277}
 
+_PIDFD_OPEN, _SET_MODE_FILTER, _NEW_LISTENER = 434, 1, 8
+_ALLOW_EVERYTHING = struct.pack("=HBBI", 6, 0, 0, 0x7FFF0000)
 _NEWNS, _NEWUSER, _NEWPID = 0x20000, 0x10000000, 0x20000000
 _MS_NOSUID_NODEV_NOEXEC, _MS_BIND, _MS_REC, _MS_PRIVATE = 14, 1 << 12, 1 << 14, 1 << 18
 _MOUNT_SETATTR, _AT_FDCWD, _AT_RECURSIVE, _MOUNT_ATTR_RDONLY = 442, -100, 0x8000, 1
@@ -30,6 +32,18 @@ def adopt_orphans() -> None:
 
 def die_with_parent() -> None:
     call("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+
+
+def open_process(pid: int) -> int:
+    """A descriptor that becomes readable when the process ends. Not every build has os.pidfd_open."""
+    return call("syscall", _PIDFD_OPEN, pid, 0)
+
+
+def load_filter(program: bytes) -> int:
+    """Install a seccomp filter. Returns the descriptor on which its notifications arrive."""
+    buffer = ctypes.create_string_buffer(program)
+    header = struct.pack("HP", len(program) // 8, ctypes.addressof(buffer))
+    return call("syscall", SECCOMP_SYSCALL[os.uname().machine], _SET_MODE_FILTER, _NEW_LISTENER, header)
 
 
 def drop_privileges() -> None:
@@ -82,5 +96,9 @@ def _is_covered(path: str) -> bool:
 
 
 if __name__ == "__main__":
+    call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    load_filter(_ALLOW_EVERYTHING)
+    print("seccomp", flush=True)
     enter_namespaces()
-    sys.exit(not all(Path(shared).is_dir() for shared in SHARED_FOLDERS))
+    if all(Path(shared).is_dir() for shared in SHARED_FOLDERS):
+        print("namespaces")

@@ -5,14 +5,12 @@ import os
 import subprocess
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 
+from fleet.sandbox import linux
 from portal.errors import InvalidArgumentError
 
 # The Landlock ABI that brought each ability.
 ABI_TRUNCATE, ABI_SIGNALS, ABI_UNIX_SOCKETS = 3, 6, 9
-SECCOMP_SYSCALL = {"x86_64": 317, "aarch64": 277}
-_SECCOMP_API_WITH_NOTIFICATIONS = 5
 
 
 class SandboxUnavailableError(InvalidArgumentError):
@@ -39,7 +37,7 @@ class Kernel:
 
 @functools.cache
 def kernel() -> Kernel:
-    if sys.platform != "linux" or os.uname().machine not in SECCOMP_SYSCALL:
+    if sys.platform != "linux" or os.uname().machine not in linux.SECCOMP_SYSCALL:
         return Kernel(lacks="the sandbox needs Linux on x86-64 or aarch64")
     import landlockpy
 
@@ -50,13 +48,13 @@ def kernel() -> Kernel:
     if not abi:
         return Kernel(lacks="Landlock is off or missing (it needs Linux 5.13 or later)")
     try:
-        import pyseccomp
+        import pyseccomp  # noqa: F401
     except (RuntimeError, OSError, AttributeError):
-        return Kernel(lacks="libseccomp 2.5 or later is not installed (the package libseccomp2)")
-    if pyseccomp.get_api() < _SECCOMP_API_WITH_NOTIFICATIONS:
-        return Kernel(lacks="the kernel or libseccomp has no seccomp notifications")
-    probe = [sys.executable, "-I", "-S", str(Path(__file__).with_name("linux.py"))]
-    return Kernel(abi, namespaces=subprocess.run(probe, capture_output=True).returncode == 0)
+        return Kernel(lacks="libseccomp is not installed (the package libseccomp2)")
+    working = subprocess.run([sys.executable, "-I", "-S", linux.__file__], capture_output=True).stdout
+    if b"seccomp" not in working:
+        return Kernel(lacks="seccomp notifications are missing, or the container has taken them")
+    return Kernel(abi, namespaces=b"namespaces" in working)
 
 
 def protections(confined: bool = True) -> list[Protection]:

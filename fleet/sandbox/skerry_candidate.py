@@ -37,7 +37,7 @@ _prctl = ctypes.CDLL(None).prctl if _LINUX else None
 _calls = itertools.count()
 
 # From linux/landlock.h, linux/prctl.h and asm-generic/resource.h; alike on x86-64 and aarch64.
-_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+_CLOSE_RANGE, _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 436, 444, 445, 446
 _WRITE_FILE, _REMOVE_AND_MAKE, _REFER, _TRUNCATE, _RESOLVE_UNIX = 1 << 1, 0x1FF0, 1 << 13, 1 << 14, 1 << 16
 _SCOPE_SOCKETS_AND_SIGNALS = 3
 _PR_SET_PDEATHSIG, _PR_SET_NO_NEW_PRIVS = 1, 38
@@ -58,7 +58,9 @@ def call_candidate(path: str | os.PathLike[str], function: str, *args: Any) -> A
     Tuples and NumPy arrays come back as lists.
     """
     _flush()
-    scratch = tempfile.mkdtemp(prefix=SCRATCH_PREFIX)
+    # mkdtemp would first seed a generator of its own in every fork.
+    scratch = f"{tempfile.gettempdir()}/{SCRATCH_PREFIX}{os.urandom(4).hex()}"
+    os.mkdir(scratch, 0o700)  # noqa: PTH102
     seed = (random.getstate(), next(_calls))
     reader, writer = os.pipe()
     try:
@@ -149,7 +151,9 @@ def _serve(path: str, function: str, args: Any, writer: int, scratch: str, seed:
 
 def _close_all_but(writer: int) -> None:
     os.closerange(3, writer)
-    os.closerange(writer + 1, 2**31 - 1 if _LINUX else min(os.sysconf("SC_OPEN_MAX"), 10240))
+    # Some builds of Python close a range one descriptor at a time, and the limit can be a billion.
+    if _syscall is None or _syscall(_CLOSE_RANGE, writer + 1, 2**31 - 1, 0):
+        os.closerange(writer + 1, 10240)
     # The evaluator may have redirected these to objects whose descriptors are now closed.
     sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
 
@@ -191,7 +195,7 @@ def _reseed(state: Any, call: int) -> None:
     random.setstate(state)
     random.seed(random.getrandbits(64) + call)
     if numpy_random := sys.modules.get("numpy.random"):
-        numpy_random.seed([numpy_random.randint(2**31), call])
+        numpy_random.seed((int(numpy_random.random() * 2**32) + call) % 2**32)
 
 
 def _load(path: str, function: str) -> Any:

@@ -16,6 +16,7 @@ import runpy  # noqa: F401
 import signal
 import socket
 import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -67,7 +68,7 @@ class Evaluator:
         if self.random_state:  # otherwise Python has reseeded at the fork
             random.setstate(self.random_state)
         if self.reseed_numpy:
-            self.reseed_numpy(memoryview(os.urandom(16)).cast("I").tolist())
+            self.reseed_numpy(int.from_bytes(os.urandom(4), "big"))
         for descriptor, offset in self.offsets.items():
             with contextlib.suppress(OSError):
                 os.lseek(descriptor, offset, os.SEEK_SET)
@@ -178,6 +179,8 @@ def main() -> None:
         os._exit(1)
     flush()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    tempfile.gettempdir()  # these fill caches that every fork would otherwise fill again
+    json.dumps(plain_result({"sample": [1, 1.0, "", {}]}))
     gc.freeze()  # a collection in a fork would copy every page it visits
     control.sendall(b'{"strays": true}\n')
 

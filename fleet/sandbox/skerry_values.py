@@ -65,7 +65,7 @@ class _Converter:
             pairs = itertools.takewhile(lambda _: self.left > 0, value.items())
             mapping = {self.name(key): self.convert(item, depth) for key, item in pairs}
             return mapping if len(mapping) == len(value) or self.left > 0 else {**mapping, CUT: None}
-        if isinstance(value, (list, tuple)) or (hasattr(value, "tolist") and getattr(value, "ndim", 0)):
+        if isinstance(value, (list, tuple)) or (hasattr(value, "tolist") and getattr(value, "ndim", 0) > 0):
             kept = [self.convert(item, depth) for item in itertools.takewhile(lambda _: self.left > 0, value)]
             return kept if len(kept) == len(value) else [*kept, CUT]
         if hasattr(value, "tolist"):

@@ -29,7 +29,8 @@ _MAX_SCRATCH_NAME = 45  # multiprocessing puts sockets below it, and their paths
 _SPARE_SECONDS = 600  # for copying a large folder; the supervisor enforces the real limit
 # Parts of messages that differ from one evaluation to the next.
 _ACCIDENTS = re.compile(
-    r"(?<= at 0x)[0-9a-f]{6,}|(?<=skerry-candidate-)\w{8}|(?<=/tmp)[a-z0-9_]{8}\b|(?<=pymp-)\w{8}|(?<=\bpid[= ])\d+"
+    r"(?<= at 0x)[0-9a-f]{6,}|(?<=skerry-candidate-)\w{8}|(?<=/tmp)[a-z0-9_]{8}\b"
+    r"|(?<=pymp-)\w{8}|(?<=\bpid[= ])\d+"
 )
 
 

@@ -74,7 +74,7 @@ class Supervisor:
         pristine = Path(plan.folder)
         if LINUX:
             with contextlib.suppress(OSError):  # a fork of the caller may hold its pipe open
-                self.lifelines.append(os.pidfd_open(plan.caller))
+                self.lifelines.append(linux.open_process(plan.caller))
         if plan.landlock:
             # Imported now, since the mounts below may cover Skerry's own files.
             from fleet.sandbox import broker, confinement
@@ -288,3 +288,5 @@ def main() -> None:
             with contextlib.suppress(ChildProcessError):
                 while os.waitpid(-1, os.WNOHANG)[0]:
                     pass
+            if Path(plan.scratch).is_symlink():  # it lies outside the slot, where nobody would tidy it
+                Path(plan.scratch).unlink()
