@@ -1,0 +1,79 @@
+"""Files kept by the hash of their content, in Django's storage, where any worker can fetch them."""
+
+import hashlib
+import shutil
+import tempfile
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO, Any, TypedDict
+
+from django.core.files import File
+from django.core.files.storage import FileSystemStorage, default_storage
+
+from portal.files import Incoming
+from portal.limits import MB
+
+
+class Stored(TypedDict):
+    digest: str
+    size: int
+    executable: bool
+
+
+Manifest = Mapping[str, Stored]
+
+
+class AtomicFileStorage(FileSystemStorage):
+    """A file that exists is whole, even after a crash or when two processes store it at once."""
+
+    def get_available_name(self, name: str, max_length: int | None = None) -> str:
+        return name
+
+    def _save(self, name: str, content: Any) -> str:
+        draft = super()._save(f"{name}.{uuid.uuid4().hex}", content)  # type: ignore[misc]
+        Path(self.path(draft)).replace(self.path(name))
+        return name
+
+
+def put(source: IO[bytes]) -> tuple[str, int]:
+    """Store a stream, reading it once. Returns its digest and size."""
+    digest = hashlib.sha256()
+    with tempfile.SpooledTemporaryFile(8 * MB) as spool:
+        while chunk := source.read(MB):
+            digest.update(chunk)
+            spool.write(chunk)
+        size = spool.tell()
+        if not default_storage.exists(name := _name(digest.hexdigest())):
+            default_storage.save(name, File(spool))
+    return digest.hexdigest(), size
+
+
+def open_blob(digest: str) -> IO[bytes]:
+    return default_storage.open(_name(digest))
+
+
+def store(file: Incoming) -> Stored:
+    with file.open() as source:
+        digest, size = put(source)
+    return {"digest": digest, "size": size, "executable": file.executable}
+
+
+def as_files(manifest: Manifest) -> dict[str, Incoming]:
+    def incoming(path: str, stored: Stored) -> Incoming:
+        return Incoming(path, stored["size"], stored["executable"], lambda: open_blob(stored["digest"]))
+
+    return {path: incoming(path, stored) for path, stored in manifest.items()}
+
+
+def write_folder(manifest: Manifest, folder: Path) -> None:
+    for path, stored in manifest.items():
+        target = folder / path
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with open_blob(stored["digest"]) as source, target.open("wb") as copy:
+            shutil.copyfileobj(source, copy)
+        target.chmod(0o755 if stored["executable"] else 0o644)
+
+
+def _name(digest: str) -> str:
+    return f"{digest[:2]}/{digest}"

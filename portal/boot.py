@@ -1,0 +1,54 @@
+"""Loads Django for the commands that act on this machine."""
+
+import os
+from typing import TYPE_CHECKING
+
+from filelock import FileLock
+
+from portal.errors import InvalidArgumentError, NetworkError
+from portal.home import home
+
+if TYPE_CHECKING:
+    from portal.models import User
+
+VENDOR_VARIABLES = ("OPENAI_", "FAMOU_", "MAGNUS_")
+
+
+def load_django() -> None:
+    import django
+    from django.core.exceptions import ImproperlyConfigured
+
+    os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"  # never another project's
+    os.environ["CELERY_SKIP_CHECKS"] = "1"
+    try:
+        django.setup()
+    except ImproperlyConfigured as error:
+        raise InvalidArgumentError(str(error)) from error
+
+
+def forget_foreign_variables() -> None:
+    """Vendors' SDKs and Celery read their own variables unasked, which here belong to whoever started us."""
+    for name in list(os.environ):
+        if name.startswith((*VENDOR_VARIABLES, "CELERY_")):
+            del os.environ[name]
+
+
+def prepare() -> "User":
+    """Load Django, bring the database up to date, and return the operator, whose token file is then valid."""
+    load_django()
+    from django.core.management import call_command
+    from django.db import OperationalError, connection
+    from django.db.migrations.executor import MigrationExecutor
+
+    from portal.services import accounts
+
+    with FileLock(home() / "prepare.lock"):
+        try:
+            executor = MigrationExecutor(connection)
+        except OperationalError as error:
+            raise NetworkError(f"The database cannot be opened: {error}") from error
+        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            call_command("migrate", verbosity=0)
+        operator = accounts.operator()
+        accounts.ensure_token_file(operator)
+    return operator

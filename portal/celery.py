@@ -1,0 +1,39 @@
+"""The Celery app. Wanted work is always a row; a message only says that it is worth looking now."""
+
+from enum import StrEnum
+from functools import partial
+
+from celery import Celery
+from django.db import transaction
+
+from portal import broker
+
+SWEEP_SECONDS = 5
+
+
+class Queue(StrEnum):
+    CONTROL = "control"
+    INGEST = "ingest"
+    EVALUATE = "evaluate"
+    SEARCH = "search"
+
+
+app = Celery("skerry")
+app.add_defaults(broker.celery_settings)
+app.conf.update(
+    task_default_queue=Queue.CONTROL.value,
+    task_ignore_result=True,
+    worker_enable_remote_control=False,
+    worker_hijack_root_logger=False,
+    worker_redirect_stdouts=False,
+    beat_scheduler="celery.beat:Scheduler",  # keeps no file
+    beat_schedule={"sweep": {"task": "portal.sweep", "schedule": SWEEP_SECONDS, "options": {"expires": 30}}},
+)
+app.set_default()
+app.autodiscover_tasks()
+
+
+def nudge(queue: Queue, task: str, *ids: int) -> None:
+    """Send a task once the transaction commits. It may be lost or expire: a sweep sends it again."""
+    send = partial(app.send_task, task, ids, queue=queue.value, expires=30, retry=False)
+    transaction.on_commit(lambda: send(), robust=True)

@@ -1,0 +1,131 @@
+"""Commands that act on this machine."""
+
+import contextlib
+import errno
+import os
+import signal
+import socket
+from collections.abc import Iterator
+
+import click
+import psutil
+from filelock import FileLock, Timeout
+
+from portal import boot
+from portal.cli import local
+from portal.cli.output import answer, command, notice
+from portal.errors import InvalidArgumentError
+from portal.home import home
+
+
+@click.command()
+@click.option("--port", type=click.IntRange(0, 65535), default=local.DEFAULT_PORT, show_default=True)
+@click.option("--host", default="127.0.0.1", show_default=True, help="The IPv4 address to listen on.")
+@click.option("--demo", is_flag=True, help="Launch a bundled example, which needs no key.")
+@click.option("--detached", is_flag=True, hidden=True)
+def serve(port: int, host: str, demo: bool, detached: bool) -> None:
+    """Run the web server, the workers and the scheduler, until Ctrl-C."""
+    os.umask(0o077)
+    boot.forget_foreign_variables()
+    with _only_portal(), _listen(host, port, any_port=detached) as listener:
+        address, port = listener.getsockname()
+        url = f"http://{'127.0.0.1' if address == '0.0.0.0' else address}:{port}"
+        os.environ["SKERRY_ALLOWED_HOSTS"] = f"{address},{os.environ.get('SKERRY_ALLOWED_HOSTS', '')}"
+        operator = boot.prepare()
+        from portal import programs, registries, supervisor
+        from portal.services import accounts
+
+        if demo:
+            for entry in registries.demos.values():
+                entry.launch(operator)
+        greeting = f"Skerry is running at {url}, with its data in {home()}."
+        if not detached:  # a link must not end up in the log
+            greeting += (
+                f"\nSign in (the link works once): {url}{accounts.sign_in_path(operator)}\nCtrl-C stops it."
+            )
+        with local.announced(url):
+            supervisor.supervise(programs.whole_portal(listener), started=lambda: click.echo(greeting))
+
+
+@contextlib.contextmanager
+def _only_portal() -> Iterator[None]:
+    lock = FileLock(home() / "serve.lock")
+    try:
+        lock.acquire(timeout=2)  # time for the children of a killed portal to notice
+    except Timeout:
+        where = f" at {portal.url}" if (portal := local.serving()) else ""
+        raise InvalidArgumentError(
+            f"Skerry is already running{where} for {home()}. `skerry sign-in` lets you in; `skerry stop` ends it."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _listen(host: str, port: int, *, any_port: bool) -> socket.socket:
+    try:
+        return socket.create_server((host, port), backlog=1024)
+    except OSError as error:
+        if error.errno != errno.EADDRINUSE:
+            raise InvalidArgumentError(f"Cannot listen on {host}:{port}: {error.strerror}.") from None
+        if not any_port:
+            raise InvalidArgumentError(
+                f"Port {port} is already in use. Choose another with --port."
+            ) from None
+        return socket.create_server((host, 0), backlog=1024)
+
+
+@click.command()
+@click.option("--queues", help="Some of control, ingest, evaluate and search, with commas. Default: all.")
+def worker(queues: str | None) -> None:
+    """Join the fleet, until Ctrl-C."""
+    os.umask(0o077)
+    boot.forget_foreign_variables()
+    boot.load_django()
+    from portal import programs, supervisor
+    from portal.celery import Queue
+
+    try:
+        chosen = [Queue(name.strip()) for name in queues.split(",")] if queues else list(Queue)
+    except ValueError as error:
+        raise InvalidArgumentError(f"{error}. The queues are {', '.join(Queue)}.") from None
+    supervisor.supervise(programs.workers(chosen), started=lambda: notice(f"Working on {', '.join(chosen)}."))
+
+
+@click.command(add_help_option=False, context_settings={"ignore_unknown_options": True})
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
+def manage(arguments: tuple[str, ...]) -> None:
+    """Run one of Django's commands."""
+    from django.core.management import execute_from_command_line
+
+    boot.load_django()
+    execute_from_command_line(["skerry manage", *arguments])
+
+
+@command()
+def stop() -> None:
+    """End this machine's portal. Its runs carry on when it next starts."""
+    if portal := local.serving():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            psutil.Process(portal.pid).send_signal(signal.SIGTERM)
+        with FileLock(home() / "serve.lock"):
+            pass
+    answer({"stopped": bool(portal)}, "Stopped." if portal else "No portal is running.")
+
+
+@command()
+@click.argument("username", required=False)
+def sign_in(username: str | None) -> None:
+    """Print a one-time sign-in link, for the site administrator or another user."""
+    operator = boot.prepare()
+    from portal.models import User
+    from portal.services import accounts
+
+    user = User.objects.filter(username=username or operator.username, is_active=True).first()
+    if user is None:
+        raise InvalidArgumentError(f"There is no active user {username!r}.")
+    if not local.serving():
+        notice("No portal is running. The link works once you run `skerry serve`.")
+    url = local.usual_url() + accounts.sign_in_path(user)
+    answer({"url": url}, url)

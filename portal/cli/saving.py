@@ -1,0 +1,28 @@
+"""Downloads go to --output and replace no file."""
+
+import itertools
+from collections.abc import Iterable
+from pathlib import Path
+
+import click
+
+from portal.files import safe_path
+
+output_option = click.option(
+    "--output",
+    "-o",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="results",
+    show_default=True,
+    help="The folder to save in.",
+)
+
+
+def save_new(folder: Path, name: str, chunks: Iterable[bytes]) -> Path:
+    wanted = folder / safe_path(name)
+    wanted.parent.mkdir(parents=True, exist_ok=True)
+    names = itertools.chain([wanted], (wanted.with_stem(f"{wanted.stem}-{n}") for n in itertools.count(2)))
+    path = next(path for path in names if not path.exists())
+    with path.open("xb") as file:
+        file.writelines(chunks)
+    return path

@@ -1,0 +1,99 @@
+"""Forms describe an action's input once, for its page and for its endpoint."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from django import forms
+
+from portal.errors import InvalidArgumentError
+from portal.models import Connection, Role, User
+from portal.registries import connection_kinds
+from portal.services.access import teams_where
+
+
+def cleaned(form: forms.BaseForm) -> dict[str, Any]:
+    """A bound form's values, or one error that names every bad field."""
+    if form.is_valid():
+        return form.cleaned_data
+    problems = [
+        f"{message}" if name == "__all__" else f"{name}: {message}"
+        for name, messages in form.errors.items()
+        for message in messages
+    ]
+    raise InvalidArgumentError(" ".join(problems))
+
+
+def refuse_unknown(form: forms.BaseForm, data: Mapping[str, Any]) -> None:
+    """A misspelt option must not pass for the default."""
+    if unknown := sorted(set(data) - set(form.fields)):
+        raise InvalidArgumentError(
+            f"Unknown option {unknown[0]!r}. Known: {', '.join(form.fields) or 'none'}."
+        )
+
+
+def team_field(user: User, role: Role) -> forms.Field:
+    """A choice of team by name, hidden from those who have just one."""
+    names = list(teams_where(user, role).values_list("name", flat=True))
+    widget = forms.Select(choices=[(name, name) for name in names]) if len(names) > 1 else forms.HiddenInput()
+    return forms.CharField(required=False, widget=widget)
+
+
+def key_field(help_text: str = "") -> forms.CharField:
+    widget = forms.PasswordInput(attrs={"autocomplete": "new-password"})
+    return forms.CharField(required=False, max_length=8000, widget=widget, help_text=help_text)
+
+
+class NamesField(forms.CharField):
+    """A list of names: a JSON array, or text with commas or line breaks."""
+
+    def prepare_value(self, value: Any) -> Any:
+        return ", ".join(value) if isinstance(value, list) else value
+
+    def clean(self, value: Any) -> list[str]:
+        text = super().clean(", ".join(map(str, value)) if isinstance(value, list) else value)
+        return list(dict.fromkeys(re.findall(r"[^,，\s]+", text)))  # noqa: RUF001
+
+
+class NameForm(forms.Form):
+    name = forms.CharField(max_length=80)
+
+
+class MemberForm(forms.Form):
+    username = forms.CharField(max_length=150, label="User name")
+    role = forms.TypedChoiceField(
+        choices=[*Role.choices, ("", "Remove from the team")],
+        coerce=Role,
+        empty_value=None,
+        required=False,
+        initial=Role.MEMBER,
+    )
+
+
+class AddressForm(forms.Form):
+    address = forms.CharField(max_length=500)
+
+
+class ConnectionForm(forms.Form):
+    name = forms.CharField(max_length=80)
+    address = forms.CharField(
+        max_length=500,
+        required=False,
+        help_text="Such as https://api.openai.com/v1. Leave it empty for the vendor's own address; any other "
+        "needs a site administrator's approval. Changing it clears the stored key.",
+    )
+    key = key_field("Stored encrypted and never shown again. Leave it empty to keep the stored one.")
+    model_names = NamesField(
+        required=False, label="Models", help_text="The models to offer at launch, separated by commas."
+    )
+
+    @staticmethod
+    def values_of(connection: Connection) -> dict[str, Any]:
+        return {"name": connection.name, "address": connection.address, "model_names": connection.model_names}
+
+
+class NewConnectionForm(ConnectionForm):
+    team = forms.CharField(required=False)
+    kind = forms.ChoiceField(choices=lambda: [(name, kind.label) for name, kind in connection_kinds.items()])
+
+    field_order = ["team", "kind"]

@@ -1,0 +1,37 @@
+"""The folder that holds one installation's state. Free of Django: the command line reads it too."""
+
+import base64
+import os
+import secrets
+import tempfile
+from pathlib import Path
+
+import platformdirs
+from filelock import FileLock
+
+
+def home() -> Path:
+    folder = Path(os.environ.get("SKERRY_HOME") or platformdirs.user_data_dir("skerry")).expanduser()
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder.resolve()
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replace a file in one step, with a copy that only its owner can read."""
+    descriptor, draft = tempfile.mkstemp(dir=path.parent)
+    with os.fdopen(descriptor, "w") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(descriptor)
+    Path(draft).replace(path)
+
+
+def secret(name: str) -> str:
+    """A random key, made once and kept in the home folder."""
+    path = home() / name
+    if not path.exists():
+        with FileLock(home() / "secrets.lock"):
+            if not path.exists():
+                path.parent.chmod(0o700)  # the database beside it holds sessions
+                write_private(path, base64.urlsafe_b64encode(secrets.token_bytes(32)).decode())
+    return path.read_text().strip()

@@ -1,0 +1,102 @@
+"""Leases give each piece of work one holder at a time, judged by the database's clock."""
+
+import logging
+import os
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+import psutil
+from django.db import Error as DatabaseError
+from django.db import IntegrityError, connection, transaction
+from django.db.models.functions import Now
+
+from portal.models import Lease
+
+logger = logging.getLogger(__name__)
+
+LIFETIME = timedelta(seconds=20)
+
+_held: set[int] = set()
+_keeper: threading.Thread | None = None
+_keeper_lock = threading.Lock()
+
+
+class LeaseLostError(Exception):
+    """Another worker may have taken over, so this one must write nothing more."""
+
+
+def acquire(name: str) -> Lease | None:
+    """Take the lease, or return None if it has a holder. It is renewed until `release`."""
+    try:
+        with transaction.atomic():
+            Lease.objects.filter(name=name, expires_at__lt=Now()).delete()
+            lease = Lease.objects.create(
+                name=name, host=socket.gethostname(), pid=os.getpid(), expires_at=Now() + LIFETIME
+            )
+    except IntegrityError:
+        return None
+    _held.add(lease.pk)
+    _start_keeper()
+    return lease
+
+
+def release(lease: Lease) -> None:
+    _held.discard(lease.pk)
+    Lease.objects.filter(pk=lease.pk).delete()
+
+
+@contextmanager
+def hold(name: str) -> Iterator[Lease | None]:
+    lease = acquire(name)
+    try:
+        yield lease
+    finally:
+        if lease:
+            release(lease)
+
+
+def check(lease: Lease) -> None:
+    """Call first in each writing transaction. The row lock keeps a successor out until the commit."""
+    if not Lease.objects.select_for_update().filter(pk=lease.pk).exists():
+        raise LeaseLostError(lease.name)
+
+
+def held_names(prefix: str) -> set[str]:
+    alive = Lease.objects.filter(name__startswith=prefix, expires_at__gte=Now())
+    return set(alive.values_list("name", flat=True))
+
+
+def drop_expired() -> None:
+    with transaction.atomic():
+        expired = Lease.objects.select_for_update(skip_locked=True).filter(expires_at__lt=Now())
+        Lease.objects.filter(pk__in=list(expired.values_list("pk", flat=True))).delete()
+
+
+def drop_orphans() -> None:
+    """Free what dead processes on this machine held, so that a restart need not wait for it to expire."""
+    local = Lease.objects.filter(host=socket.gethostname())
+    local.filter(pk__in=[lease.pk for lease in local if not psutil.pid_exists(lease.pid)]).delete()
+
+
+def _start_keeper() -> None:
+    global _keeper
+    with _keeper_lock:
+        if not (_keeper and _keeper.is_alive()):
+            _keeper = threading.Thread(target=_renew_forever, name="leases", daemon=True)
+            _keeper.start()
+
+
+def _renew_forever() -> None:
+    while True:
+        time.sleep(LIFETIME.total_seconds() / 4)
+        try:
+            if _held:
+                Lease.objects.filter(pk__in=list(_held)).update(expires_at=Now() + LIFETIME)
+        except DatabaseError:
+            logger.warning("Could not renew leases", exc_info=True)
+        finally:
+            connection.close()

@@ -1,0 +1,77 @@
+"""The admin's change list as a read-only, team-scoped table."""
+
+from typing import Any, cast
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.urls import URLPattern, reverse
+from django.utils.html import format_html
+from unfold.admin import ModelAdmin
+
+from portal.models import Role, Team, User
+from portal.services.access import teams_where
+
+
+class TeamFilter(admin.SimpleListFilter):
+    """The stock filter would list every team on the site."""
+
+    title = parameter_name = "team"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [(team.name, team.name) for team in Team.visible_to(cast(User, request.user))]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        return queryset.filter(team__name=self.value()) if self.value() else queryset
+
+
+class ScopedList(ModelAdmin):
+    """Rows change only through services, so the admin's own add, change and delete views are left out."""
+
+    actions = None
+    list_display_links = None
+    list_per_page = 50
+    show_full_result_count = False
+    show_facets = admin.ShowFacets.NEVER
+    change_list_template = "portal/list.html"
+
+    new_url_name = ""
+    new_label = ""
+    creator_role = Role.MEMBER
+    when_empty = ""
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        return cast(QuerySet[Any], self.model.visible_to(request.user))
+
+    def get_urls(self) -> list[URLPattern]:
+        return [url for url in super().get_urls() if str(url.name).endswith("_changelist")]
+
+    def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
+        # The admin filters on any local column by default, so a key could be guessed a letter at a time.
+        offered = [getattr(item, "parameter_name", item) for item in self.list_filter]
+        return lookup.removesuffix("__exact") in offered
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return False  # keeps the admin's index and search from linking to views that are left out
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return True
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def may_create(self, user: User) -> bool:
+        return bool(self.new_url_name) and teams_where(user, self.creator_role).exists()
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:  # type: ignore[override]
+        context = {"title": str(self.opts.verbose_name_plural).capitalize(), "when_empty": self.when_empty}
+        if self.may_create(cast(User, request.user)):
+            context |= {"new_url": reverse(self.new_url_name), "new_label": self.new_label}
+        return super().changelist_view(request, context)
+
+    @admin.display(description="Name", ordering="name")
+    def link(self, row: Any) -> str:
+        return format_html('<a class="sk-link" href="{}">{}</a>', row.get_absolute_url(), row.name)

@@ -1,0 +1,46 @@
+"""What plugins can add to the portal itself."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from portal.models import Connection, User
+from portal.plugins import Registry
+
+
+@dataclass(frozen=True)
+class ConnectionKind:
+    label: str
+    test: Callable[[Connection], str]
+    """Tries the address and key. Returns what it found, or raises a SkerryError."""
+    vendor_address: str = ""
+    """The one address that needs no approval."""
+
+
+@dataclass(frozen=True)
+class MenuItem:
+    title: str
+    icon: str
+    url_name: str
+    position: int
+    section: str = ""
+    site_admins_only: bool = False
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Finds wanted work that no worker holds. Runs every few seconds, so it must be quick."""
+
+    run: Callable[[], None]
+
+
+@dataclass(frozen=True)
+class Demo:
+    """What `skerry serve --demo` launches. Does nothing where it has been launched before."""
+
+    launch: Callable[[User], None]
+
+
+connection_kinds = Registry("kind of connection", ConnectionKind)
+menu = Registry("menu item", MenuItem)
+sweeps = Registry("sweep", Sweep)
+demos = Registry("demo", Demo)

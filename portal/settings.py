@@ -1,0 +1,181 @@
+"""Django's settings, all taken from the environment. docs/settings.md lists them."""
+
+from typing import Any
+
+import django_stubs_ext
+import environ
+
+from portal import limits
+from portal.home import home, secret
+from portal.plugins import installed_plugins
+
+django_stubs_ext.monkeypatch()
+env = environ.Env()  # type: ignore[no-untyped-call]
+
+HOME = home()
+SANDBOX = env.str("SKERRY_SANDBOX", "on") != "off"
+ENCRYPTION_KEY = env.str("SKERRY_ENCRYPTION_KEY", "") or secret("encryption.key")
+SECRET_KEY = env.str("SKERRY_SECRET_KEY", "") or secret("secret.key")
+REDIS_URL = env.str("REDIS_URL", "")
+WORKER_SLOTS = env.int("SKERRY_EVALUATION_SLOTS", 0)
+
+DEBUG = False
+ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", *env.list("SKERRY_ALLOWED_HOSTS", default=[])]
+ROOT_URLCONF = "portal.urls"
+TIME_ZONE = env.str("SKERRY_TIME_ZONE", "UTC")
+USE_I18N = False
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+INSTALLED_APPS = [
+    "portal.apps.PortalConfig",
+    *installed_plugins(),
+    "unfold.apps.BasicAppConfig",
+    "portal.apps.PortalAdminConfig",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "axes",
+    "django_filters",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
+    "rest_framework",
+]
+
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "portal.middleware.refuse_oversized_requests",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "axes.middleware.AxesMiddleware",
+]
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "builtins": ["django.contrib.humanize.templatetags.humanize", "portal.templatetags.portal"],
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ],
+        },
+    }
+]
+
+_database: dict[str, Any] = (
+    env.db()
+    if env.str("DATABASE_URL", "")
+    else {"ENGINE": "django.db.backends.sqlite3", "NAME": HOME / "db.sqlite3"}
+)
+if _database["ENGINE"].endswith("sqlite3"):
+    # Without IMMEDIATE, a transaction that reads and then writes fails at once with "database is locked".
+    _database["OPTIONS"] = {
+        "transaction_mode": "IMMEDIATE",
+        "timeout": 30,
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL",
+    }
+DATABASES = {"default": {**_database, "CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}}
+
+STORAGES = {
+    "default": {
+        "BACKEND": "portal.blobs.AtomicFileStorage",
+        "OPTIONS": {"location": HOME / "files"},
+    },
+    "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
+}
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True  # serves from the installed packages, so there is nothing to collect
+DATA_UPLOAD_MAX_MEMORY_SIZE = 16 * max(limits.MB, limits.CANDIDATE_BYTES.value)
+
+AUTH_USER_MODEL = "portal.User"
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("MinimumLength", "CommonPassword", "NumericPassword")
+]
+LOGIN_URL = "admin:login"
+LOGIN_REDIRECT_URL = "/"
+LOGOUT_REDIRECT_URL = "admin:login"
+PASSWORD_RESET_TIMEOUT = 24 * 3600  # how long a sign-in link lasts
+# Browsers share cookies between all ports of a host, and researchers run many things on localhost.
+SESSION_COOKIE_NAME = "skerry_session"
+CSRF_COOKIE_NAME = "skerry_csrf"
+AXES_FAILURE_LIMIT = 10
+AXES_COOLOFF_TIME = 0.25  # hours
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_RESET_ON_SUCCESS = True
+AXES_ENABLE_ADMIN = False
+AXES_DISABLE_ACCESS_LOG = True
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": [
+        "portal.api.authentication.BearerAuthentication",
+        "rest_framework.authentication.SessionAuthentication",
+    ],
+    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
+    "DEFAULT_PAGINATION_CLASS": "portal.api.pagination.Pagination",
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "EXCEPTION_HANDLER": "portal.api.errors.error_response",
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Skerry",
+    "VERSION": "1",
+    "SCHEMA_PATH_PREFIX": "/api/v1",
+    "SERVE_INCLUDE_SCHEMA": False,
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
+    "POSTPROCESSING_HOOKS": ["portal.api.errors.document_errors"],
+}
+
+UNFOLD = {
+    "SITE_TITLE": "Skerry",
+    "SITE_HEADER": "Skerry",
+    "SITE_SYMBOL": "landscape",
+    "SITE_URL": None,
+    "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": "/static/portal/icon.svg"}],
+    "SHOW_HISTORY": False,
+    "STYLES": ["/static/portal/portal.css"],
+    "SCRIPTS": ["/static/portal/portal.js"],
+    "LOGIN": {"form": "portal.login.LoginForm"},
+    "ACCOUNT": {"navigation": [{"title": "Set password", "link": "/password_change/"}]},
+    "SIDEBAR": {"navigation": "portal.navigation.sidebar"},
+    "COLORS": {
+        "primary": {
+            str(weight): f"oklch({lightness}% {chroma} 215)"
+            for weight, lightness, chroma in [
+                (50, 98, 0.015),
+                (100, 95, 0.035),
+                (200, 91, 0.06),
+                (300, 85, 0.09),
+                (400, 77, 0.115),
+                (500, 69, 0.115),
+                (600, 52, 0.092),
+                (700, 46, 0.08),
+                (800, 40, 0.07),
+                (900, 35, 0.06),
+                (950, 27, 0.045),
+            ]
+        }
+    },
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {"django": {"level": "ERROR"}, "axes": {"level": "ERROR"}},
+}

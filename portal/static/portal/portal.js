@@ -1,0 +1,20 @@
+// A live region is not replaced under a pressed pointer, a selection or the keyboard's focus.
+// It still carries the old revision, so the next poll fetches it again.
+let pointerIsDown = false;
+addEventListener("pointerdown", () => (pointerIsDown = true));
+addEventListener("pointerup", () => (pointerIsDown = false));
+addEventListener("pointercancel", () => (pointerIsDown = false));
+addEventListener("htmx:beforeSwap", ({ detail }) => {
+  const selection = getSelection();
+  const selected = !selection.isCollapsed && detail.target.contains(selection.anchorNode);
+  if (pointerIsDown || selected || detail.target.querySelector(":focus-visible")) detail.shouldSwap = false;
+});
+
+// A double click submits once.
+addEventListener("submit", (event) => {
+  const form = event.target;
+  if (form.method !== "post" || event.defaultPrevented) return;
+  if (form.ariaBusy) event.preventDefault();
+  form.ariaBusy = "true";
+});
+addEventListener("pageshow", () => document.querySelectorAll("form").forEach((form) => (form.ariaBusy = null)));

@@ -1,0 +1,93 @@
+"""Keeps a set of forked processes running, and leaves none of them behind."""
+
+import contextlib
+import gc
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Mapping
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
+
+import psutil
+from django.db import Error as DatabaseError
+from django.db import connections
+
+from portal import leases
+
+logger = logging.getLogger(__name__)
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+GRACE_SECONDS = 1.5  # all work is safe to repeat, so there is little to wait for
+
+
+def supervise(programs: Mapping[str, Callable[[], None]], *, started: Callable[[], None]) -> None:
+    """Run each program in a process, restarting any that ends, until a signal says to stop."""
+    stopping: list[int] = []
+    for number in STOP_SIGNALS:
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # respect nohup
+            signal.signal(number, lambda received, frame: stopping.append(received))
+    gc.freeze()  # lets the children share the memory of everything imported so far
+    children: dict[str, BaseProcess] = {}
+    try:
+        for name, program in programs.items():
+            children[name] = _fork(name, program)
+        started()
+        while not stopping:
+            wait([child.sentinel for child in children.values()], timeout=0.25)
+            for name, child in children.items():
+                if not stopping and child.exitcode is not None:
+                    logger.error("The %s process ended with status %s; restarting it", name, child.exitcode)
+                    _signal_group(child, signal.SIGKILL)
+                    time.sleep(1)
+                    children[name] = _fork(name, programs[name])
+    finally:
+        _stop(list(children.values()))
+
+
+def _fork(name: str, program: Callable[[], None]) -> BaseProcess:
+    with contextlib.suppress(DatabaseError):  # the leases expire by themselves
+        leases.drop_orphans()
+    connections.close_all()
+    child = multiprocessing.get_context("fork").Process(target=_run_child, args=[program], name=name)
+    child.start()
+    return child
+
+
+def _run_child(program: Callable[[], None]) -> None:
+    os.setsid()  # Ctrl-C reaches the supervisor alone
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_DFL)
+    threading.Thread(target=_die_with, args=[os.getppid()], daemon=True).start()
+    program()
+
+
+def _die_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.25)
+    os.killpg(0, signal.SIGKILL)
+
+
+def _stop(children: list[BaseProcess]) -> None:
+    descendants = psutil.Process().children(recursive=True)
+    for child in children:
+        child.terminate()
+    deadline = time.monotonic() + GRACE_SECONDS
+    for child in children:
+        child.join(max(0, deadline - time.monotonic()))
+        _signal_group(child, signal.SIGKILL)
+        child.kill()
+        child.join()
+    # Sandboxes have groups of their own. They clear up and leave once their worker is gone.
+    for straggler in psutil.wait_procs(descendants, timeout=GRACE_SECONDS)[1]:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            straggler.kill()
+
+
+def _signal_group(child: BaseProcess, number: int) -> None:
+    assert child.pid
+    with contextlib.suppress(ProcessLookupError, PermissionError):  # macOS refuses a group of zombies
+        os.killpg(child.pid, number)

@@ -1,0 +1,29 @@
+"""Text from users and models, made fit to store."""
+
+import math
+import re
+from typing import Any
+
+# PostgreSQL refuses NUL, and no database encodes half of a surrogate pair.
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def storable(value: Any) -> Any:
+    """A string or JSON value with what no database can hold replaced: U+FFFD for characters, null for NaN."""
+    if isinstance(value, str):
+        return value if value.isascii() and "\x00" not in value else _UNSTORABLE.sub("\ufffd", value)
+    if isinstance(value, dict):
+        return {storable(key): storable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [storable(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value
+
+
+def shorten(text: str, length: int) -> str:
+    """Keep both ends: a traceback starts with where and ends with what."""
+    if len(text) <= length:
+        return text
+    half = (length - 3) // 2
+    return f"{text[:half]} … {text[-half:]}"
