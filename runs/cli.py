@@ -1,0 +1,188 @@
+"""Commands for any run."""
+
+import itertools
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from portal.cli.client import Client, connect
+from portal.cli.output import answer, command, confirm, notice, plain, table, wants_json
+from portal.cli.saving import output_option, save_new
+from portal.errors import ERROR_TYPES, InvalidArgumentError
+
+ACTIVE = ("queued", "running")
+
+Document = dict[str, Any]
+
+run_argument = click.argument("run_id", metavar="RUN", type=click.IntRange(1, 10**17))
+yes_option = click.option(
+    "--yes", "-y", is_flag=True, help="Answer yes if the backend asks for confirmation."
+)
+
+
+@command("list")
+@click.option("--state", help="Only runs in this state.")
+@click.option("--backend", help="Only runs on this backend.")
+@click.option("--limit", type=click.IntRange(1), default=100, show_default=True)
+def list_runs(state: str | None, backend: str | None, limit: int) -> None:
+    """List runs, newest first."""
+    runs = list(itertools.islice(connect().rows("runs/", state=state, backend=backend), limit))
+    rows = [[r["id"], r["name"], r["backend"], r["state"], _count(r), r["best_score"]] for r in runs]
+    answer(runs, table(["RUN", "NAME", "BACKEND", "STATE", "CANDIDATES", "BEST"], rows))
+
+
+@command()
+@run_argument
+def status(run_id: int) -> None:
+    """Show where a run stands."""
+    show_run(connect().get(f"runs/{run_id}/"))
+
+
+@command()
+@run_argument
+def watch(run_id: int) -> None:
+    """Follow a run until it ends. Ctrl-C leaves it running."""
+    client = connect(needs_workers=True)
+    follow(client, client.get(f"runs/{run_id}/"))
+
+
+@command()
+@run_argument
+@click.option("--follow", "-f", "following", is_flag=True, help="Keep printing until the run ends.")
+def logs(run_id: int, following: bool) -> None:
+    """Print a run's log."""
+    client = connect()
+    events: list[Document] = []
+    while True:
+        active = following and client.get(f"runs/{run_id}/")["state"] in ACTIVE
+        for event in client.rows(f"runs/{run_id}/events/", after=events[-1]["id"] if events else None):
+            events.append(event)
+            if not wants_json():
+                click.echo(plain(f"{event['at'][:19]} {event['level']:7} {event['message']}"))
+        if not active:
+            break
+        time.sleep(1)
+    if wants_json():
+        answer(events, "")
+
+
+@command()
+@run_argument
+@click.argument("number", type=click.IntRange(0, 10**9))
+def show(run_id: int, number: int) -> None:
+    """Print one candidate: its code, diff, prompt, reply and evaluator output."""
+    candidate = connect().get(f"runs/{run_id}/candidates/{number}/")
+    call = candidate["call"] or {}
+    sections = [
+        (f"Candidate {number}", f"Score {candidate['score']}" if candidate["valid"] else candidate["error"]),
+        *candidate["files"].items(),
+        ("Changes to its parent", candidate["diff"]),
+        ("Prompt", call.get("prompt")),
+        ("Reply", call.get("reply")),
+        *[("Evaluator output", evaluation["output"]) for evaluation in candidate["evaluations"]],
+    ]
+    answer(candidate, "\n\n".join(f"== {title}\n{text.rstrip()}" for title, text in sections if text))
+
+
+@command()
+@run_argument
+@click.option("--rank", type=int, help="The program in this place. The default, 1, is the best.")
+@click.option("--top", type=int, help="The best N programs.")
+@output_option
+def results(run_id: int, rank: int | None, top: int | None, output: Path) -> None:
+    """Download the best programs."""
+    found = connect().get(f"runs/{run_id}/results/", rank=rank, top=top)
+    for result in found:
+        result["paths"] = [
+            str(save_new(output, name, [text.encode()])) for name, text in result.pop("files").items()
+        ]
+    answer(
+        found,
+        table(["RANK", "SCORE", "SAVED AS"], [[r["rank"], r["score"], " ".join(r["paths"])] for r in found]),
+    )
+
+
+def action_command(name: str, summary: str, *, needs_workers: bool = False) -> click.Command:
+    """A command for a backend's action. Options added to it are sent as the action's fields."""
+
+    @command(name)
+    @run_argument
+    @yes_option
+    def act(run_id: int, yes: bool, **fields: Any) -> None:
+        client, path = connect(needs_workers=needs_workers), f"runs/{run_id}/actions/{name}/"
+        try:
+            run = client.post(path, confirm=yes, **fields)
+        except InvalidArgumentError as error:
+            if "question" not in error.details:
+                raise
+            confirm(error.details["question"], yes=False)
+            run = client.post(path, confirm=True, **fields)
+        show_run(run)
+
+    act.help = summary
+    return act
+
+
+pause = action_command("pause", "Pause a run.")
+resume = action_command("resume", "Resume a paused or failed run.", needs_workers=True)
+cancel = action_command("cancel", "End a run early, keeping what it found.")
+continue_run = action_command("continue", "Give a finished run more budget.", needs_workers=True)
+continue_run.params += [
+    click.Option(["--iterations"], type=int, help="How many more iterations."),
+    click.Option(["--candidates"], type=int, help="Or how many more candidates."),
+]
+
+
+def show_run(run: Document) -> None:
+    left, tokens = run["seconds_left"], run["prompt_tokens"]
+    rows = {
+        "State": run["state"] + (f" ({run['backend_status']})" if run["backend_status"] else ""),
+        "Error": run["error"],
+        "Candidates": f"{_count(run)}, {run['valid_count']:,} valid",
+        "Time left": left is not None and f"about {left:,.0f} s",
+        "Best score": "none"
+        if run["best_score"] is None
+        else f"{run['best_score']} (candidate {run['best_number']})",
+        "Tokens": tokens is not None and f"{tokens:,} in, {run['completion_tokens'] or 0:,} out",
+        **run["facts"],
+        "Page": run["url"],
+    }
+    answer(run, table([f"Run {run['id']}", run["name"]], [row for row in rows.items() if row[1]]))
+
+
+def follow(client: Client, run: Document, until: Callable[[Document], bool] = lambda run: False) -> None:
+    """Show progress and warnings until the run stops or `until` holds, then answer with the run."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+    columns = [TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()]
+    console = Console(stderr=True)
+    last_event = None
+    try:
+        with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+            bar = progress.add_task("")
+            while True:
+                for event in client.rows(f"runs/{run['id']}/events/", after=last_event):
+                    last_event = event["id"]
+                    if event["level"] == "warning":
+                        console.out(plain(f"Warning: {event['message']}"), highlight=False)
+                if run["state"] not in ACTIVE or until(run):
+                    break
+                label = run["state"] if run["best_score"] is None else f"best {run['best_score']:.8g}"
+                progress.update(bar, description=label, completed=run["candidates"], total=run["planned"])
+                time.sleep(0.4)
+                run = client.get(f"runs/{run['id']}/")
+    except KeyboardInterrupt:
+        notice(f"The run goes on. `skerry watch {run['id']}` follows it again.")
+    if run["state"] == "failed":
+        raise ERROR_TYPES[run["error_type"] or "API_ERROR"](
+            f"Run {run['id']} failed. {run['error']}", run=run["id"]
+        )
+    show_run(run)
+
+
+def _count(run: Document) -> str:
+    return f"{run['candidates']:,}" + (f" of {run['planned']:,}" if run["planned"] else "")

@@ -1,0 +1,199 @@
+"""One shape for every run, whichever backend or program produced it."""
+
+from django.db import models
+from django.db.models import Q, Value
+from django.db.models.functions import Coalesce
+from django.urls import reverse
+from django.utils import timezone
+
+from portal.fields import ForeignJSONField, ForeignTextField
+from portal.models import Scoped, Team, User
+
+
+class RunState(models.TextChoices):
+    QUEUED = "queued"
+    RUNNING = "running"
+    PAUSED = "paused"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    UNKNOWN = "unknown"
+
+
+ACTIVE = frozenset({RunState.QUEUED, RunState.RUNNING})
+ENDED = frozenset({RunState.COMPLETED, RunState.FAILED, RunState.CANCELLED})
+
+
+class Run(Scoped):
+    team = models.ForeignKey(Team, models.PROTECT, related_name="runs")
+    name = ForeignTextField()
+    backend = models.CharField(max_length=40)
+    state = models.CharField(max_length=16, choices=RunState, default=RunState.QUEUED, db_index=True)
+    backend_status = ForeignTextField(blank=True, help_text="The backend's own word for the state.")
+    error = ForeignTextField(blank=True, help_text="Why the run failed.")
+    error_type = models.CharField(max_length=20, blank=True)
+    created_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now)
+    ended_at = models.DateTimeField(null=True)
+
+    # Kept on write, so that no page has to count.
+    revision = models.BigIntegerField(default=0, help_text="Grows with every change.")
+    planned = models.IntegerField(null=True, help_text="How many candidates there will be, seeds included.")
+    candidate_count = models.IntegerField(default=0)
+    valid_count = models.IntegerField(default=0)
+    best_score = models.FloatField(null=True)
+    best_number = models.IntegerField(null=True)
+    call_count = models.IntegerField(default=0)
+    prompt_tokens = models.BigIntegerField(null=True)
+    completion_tokens = models.BigIntegerField(null=True)
+    # Where the current stretch of work began, so that pauses do not distort the time left.
+    paced_at = models.DateTimeField(null=True)
+    paced_from = models.IntegerField(default=0)
+
+    class Meta:
+        ordering = ["-pk"]
+        constraints = [models.CheckConstraint(condition=Q(state__in=RunState.values), name="run_state_known")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("run", args=[self.pk])
+
+    @property
+    def seconds_left(self) -> float | None:
+        done = self.candidate_count - self.paced_from
+        if self.state != RunState.RUNNING or not (self.planned and self.paced_at and done > 0):
+            return None
+        return (
+            (timezone.now() - self.paced_at).total_seconds()
+            / done
+            * max(0, self.planned - self.candidate_count)
+        )
+
+
+class ModelCall(models.Model):
+    run = models.ForeignKey(Run, models.CASCADE, related_name="calls")
+    model = ForeignTextField()
+    prompt_tokens = models.BigIntegerField(null=True)
+    completion_tokens = models.BigIntegerField(null=True)
+    seconds = models.FloatField(null=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return f"Call {self.pk} to {self.model}"
+
+
+class Transcript(models.Model):
+    call = models.OneToOneField(ModelCall, models.CASCADE, primary_key=True, related_name="transcript")
+    system = ForeignTextField(blank=True)
+    prompt = ForeignTextField(blank=True)
+    reply = ForeignTextField(blank=True)
+
+    def __str__(self) -> str:
+        return f"Transcript of call {self.pk}"
+
+
+class Candidate(models.Model):
+    """The short facts that lists and charts scan. Its texts are in Source and Evaluation."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="candidates", db_index=False)
+    number = models.IntegerField(help_text="Its place in the run, from 0.")
+    score = models.FloatField(null=True, help_text="Null unless the candidate is valid.")
+    error = ForeignTextField(blank=True, help_text="Why it is not valid, in short.")
+    origin = ForeignTextField(help_text='"seed", or what proposed it.')
+    parents = models.JSONField(
+        default=list, help_text="Numbers of the candidates it came from, main one first."
+    )
+    island = models.IntegerField(null=True)
+    generation = models.IntegerField(null=True)
+    digest = models.CharField(max_length=32, blank=True)
+    repeat_of = models.IntegerField(null=True, help_text="The earlier candidate with the same text.")
+    is_record = models.BooleanField(default=False, help_text="Whether it beat all before it.")
+    call = models.ForeignKey(ModelCall, models.RESTRICT, null=True, related_name="candidates")
+    created_at = models.DateTimeField(default=timezone.now)
+    # SQLite and PostgreSQL sort nulls at opposite ends, and SQLite cannot index NULLS LAST.
+    standing = models.GeneratedField(
+        expression=Coalesce("score", Value(-1e308)), output_field=models.FloatField(), db_persist=True
+    )
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "number"], name="candidate_number")]
+        indexes = [
+            models.Index(fields=["run", "-standing", "number"], name="candidate_leaderboard"),
+            models.Index(fields=["run", "digest"], name="candidate_same_text"),
+            models.Index(
+                fields=["run", "number"], condition=Q(is_record=True), name="candidate_best_over_time"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"Candidate {self.number}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("candidate", args=[self.run_id, self.number])
+
+    @property
+    def valid(self) -> bool:
+        return self.score is not None
+
+
+class Source(models.Model):
+    candidate = models.OneToOneField(Candidate, models.CASCADE, primary_key=True, related_name="source")
+    files = ForeignJSONField(help_text="File names and their text.")
+
+    def __str__(self) -> str:
+        return f"Source of candidate {self.pk}"
+
+
+class Evaluation(models.Model):
+    candidate = models.ForeignKey(Candidate, models.CASCADE, related_name="evaluations")
+    purpose = models.CharField(max_length=40, default="search")
+    score = models.FloatField(null=True, help_text="As the evaluator gave it, valid or not.")
+    valid = models.BooleanField()
+    error = ForeignTextField(blank=True)
+    feedback = ForeignTextField(blank=True)
+    metrics = ForeignJSONField(default=dict)
+    output = ForeignTextField(blank=True)
+    seconds = models.FloatField(null=True)
+
+    class Meta:
+        ordering = ["pk"]
+
+    def __str__(self) -> str:
+        return f"Evaluation {self.pk}"
+
+
+class Level(models.TextChoices):
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+class Event(models.Model):
+    run = models.ForeignKey(Run, models.CASCADE, related_name="events")
+    at = models.DateTimeField(default=timezone.now)
+    level = models.CharField(max_length=10, choices=Level, default=Level.INFO)
+    message = ForeignTextField()
+
+    class Meta:
+        ordering = ["pk"]
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Artifact(models.Model):
+    """A file that belongs to a run, such as a report. Its content is in portal.blobs."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="artifacts")
+    name = ForeignTextField()
+    digest = models.CharField(max_length=64)
+    size = models.BigIntegerField()
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [models.UniqueConstraint(fields=["run", "name"], name="artifact_name")]
+
+    def __str__(self) -> str:
+        return self.name

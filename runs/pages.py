@@ -1,0 +1,100 @@
+from typing import Any
+
+from django.http import Http404, HttpResponse, HttpResponseBase
+from django.shortcuts import get_object_or_404, render
+from django.urls import path
+
+from portal.forms import cleaned
+from portal.models import Role
+from portal.pages.base import PageRequest, bind, crumbs_to, find, form_page, page, show
+from portal.services.access import has_role
+from runs import results, selectors, services
+from runs.models import ACTIVE, Run
+from runs.registries import allowed_actions, backend_of, starters, tabs_of
+
+
+@page
+def new_run(request: PageRequest) -> HttpResponse:
+    ordered = sorted(starters.values(), key=lambda starter: starter.position)
+    return show(request, "runs/new.html", "New run", crumbs_to(Run), starters=ordered)
+
+
+@page
+def run(request: PageRequest, pk: int, tab: str = "overview") -> HttpResponse:
+    """The page, or for a poll only its live part, and nothing at all while the revision stands."""
+    run = find(Run, request, pk)
+    polling = "HX-Request" in request.headers
+    if polling and request.headers.get("X-Revision") == str(run.revision):
+        return HttpResponse(status=204)
+    tabs = tabs_of(run)
+    if tab not in tabs:
+        raise Http404
+    context: dict[str, Any] = {
+        "run": run,
+        "backend": backend_of(run),
+        "actions": allowed_actions(run) if has_role(request.user, run.team, Role.MEMBER) else {},
+        "poll_seconds": 1 if run.state in ACTIVE else 4,
+        "tabs": tabs,
+        "tab_name": tab,
+        "tab": tabs[tab],
+    }
+    if tabs[tab].live or not polling:
+        context |= tabs[tab].context(request, run)
+    if polling:
+        return render(request, "runs/_live.html", context)
+    return show(request, "runs/run.html", run.name, crumbs_to(Run), **context)
+
+
+@page
+def act(request: PageRequest, pk: int, name: str) -> HttpResponse:
+    run = find(Run, request, pk)
+    action = services.find_action(actor=request.user, run=run, name=name)
+    return form_page(
+        request,
+        bind(request, action.form),
+        lambda values: services.act(actor=request.user, run=run, name=name, values=values, confirmed=True),
+        title=action.label,
+        submit=action.label,
+        intro=action.question,
+        crumbs=crumbs_to(Run, run),
+    )
+
+
+@page
+def candidate(request: PageRequest, pk: int, number: int) -> HttpResponse:
+    run = find(Run, request, pk)
+    candidate = get_object_or_404(run.candidates, number=number)
+    return show(
+        request,
+        "runs/candidate.html",
+        str(candidate),
+        crumbs_to(Run, run),
+        run=run,
+        candidate=candidate,
+        detail=selectors.detail(candidate),
+        parents=sorted(
+            run.candidates.filter(number__in=candidate.parents),
+            key=lambda p: candidate.parents.index(p.number),
+        ),
+    )
+
+
+@page
+def download(request: PageRequest, pk: int) -> HttpResponseBase:
+    return results.download(find(Run, request, pk), **cleaned(results.ResultsForm(request.GET)))
+
+
+@page
+def artifact(request: PageRequest, pk: int, artifact_id: int) -> HttpResponseBase:
+    return results.download_artifact(get_object_or_404(find(Run, request, pk).artifacts, pk=artifact_id))
+
+
+urlpatterns = [
+    path("runs/new/", new_run, name="run-new"),
+    path("runs/<int:pk>/", run, name="run"),
+    path("runs/<int:pk>/download/", download, name="run-download"),
+    path("runs/<int:pk>/artifacts/<int:artifact_id>/", artifact, name="run-artifact"),
+    path("runs/<int:pk>/actions/<slug:name>/", act, name="run-action"),
+    path("runs/<int:pk>/candidates/<int:number>/", candidate, name="candidate"),
+    path("runs/<int:pk>/<slug:tab>/", run, name="run-tab"),
+]

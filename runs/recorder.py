@@ -1,0 +1,120 @@
+"""The one way that anything is written to a run, so that its counters and revision stay true."""
+
+import hashlib
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import IO
+
+from django.db import transaction
+from django.utils import timezone
+
+from portal import blobs
+from portal.errors import SkerryError
+from portal.text import shorten
+from runs.models import ENDED, Candidate, Evaluation, Level, ModelCall, Run, RunState, Source, Transcript
+
+ERROR_SUMMARY = 400
+
+
+@dataclass(frozen=True)
+class NewCandidate:
+    """Unsaved rows. The recorder sets the run, number, digest and links."""
+
+    candidate: Candidate
+    files: Mapping[str, str]
+    evaluations: Sequence[Evaluation] = ()
+
+
+def digest_of(files: Mapping[str, str]) -> str:
+    if not files:
+        return ""
+    digest = hashlib.blake2b(digest_size=16)
+    for name, text in sorted(files.items()):
+        digest.update(f"{len(name)} {len(text)} {name}{text}".encode(errors="replace"))
+    return digest.hexdigest()
+
+
+class Recorder:
+    def __init__(self, run: Run) -> None:
+        self.run = run
+
+    def add_calls(self, calls: Sequence[tuple[ModelCall, Transcript]]) -> None:
+        run = self.run
+        for call, _ in calls:
+            call.run_id = run.pk
+            run.prompt_tokens = _add_known(run.prompt_tokens, call.prompt_tokens)
+            run.completion_tokens = _add_known(run.completion_tokens, call.completion_tokens)
+        run.call_count += len(calls)
+        ModelCall.objects.bulk_create(call for call, _ in calls)
+        for call, transcript in calls:
+            transcript.call_id = call.pk
+        Transcript.objects.bulk_create(transcript for _, transcript in calls)
+
+    def add_candidates(self, added: Sequence[NewCandidate]) -> None:
+        """Numbers go up from `run.candidate_count`, in the order given."""
+        for new in added:
+            new.candidate.digest = digest_of(new.files)
+            self._count(new.candidate)
+        Candidate.objects.bulk_create(new.candidate for new in added)
+        Source.objects.bulk_create(Source(candidate_id=new.candidate.pk, files=new.files) for new in added)
+        for new in added:
+            for evaluation in new.evaluations:
+                evaluation.candidate_id = new.candidate.pk
+                evaluation.score = _finite(evaluation.score)
+        Evaluation.objects.bulk_create(evaluation for new in added for evaluation in new.evaluations)
+
+    def _count(self, candidate: Candidate) -> None:
+        run = self.run
+        candidate.run_id, candidate.number = run.pk, run.candidate_count
+        candidate.error = shorten(candidate.error, ERROR_SUMMARY)
+        candidate.score = _finite(candidate.score)
+        run.candidate_count += 1
+        if candidate.score is not None:
+            run.valid_count += 1
+            if run.best_score is None or candidate.score > run.best_score:
+                candidate.is_record = True
+                run.best_score, run.best_number = candidate.score, candidate.number
+
+    def log(self, message: str, level: Level = Level.INFO) -> None:
+        self.run.events.create(message=message, level=level)
+
+    def set_state(self, state: RunState, message: str, level: Level = Level.INFO) -> None:
+        run, now = self.run, timezone.now()
+        run.state, run.error, run.error_type = state, "", ""
+        run.ended_at = now if state in ENDED else None
+        if state == RunState.RUNNING:
+            run.paced_at, run.paced_from = now, run.candidate_count
+        self.log(message, level)
+
+    def fail(self, error: SkerryError) -> None:
+        self.set_state(RunState.FAILED, str(error), Level.ERROR)
+        self.run.error, self.run.error_type = str(error), error.error_type
+
+
+@contextmanager
+def recording(run_id: int) -> Iterator[Recorder]:
+    """A transaction that holds the run's row, and saves the changes made to `recorder.run`."""
+    with transaction.atomic():
+        run = Run.objects.select_for_update().get(pk=run_id)
+        before = dict(vars(run))
+        yield Recorder(run)
+        run.revision += 1
+        changed = {name: value for name, value in vars(run).items() if value != before.get(name, value)}
+        Run.objects.filter(pk=run_id).update(**changed)
+
+
+def add_artifact(run_id: int, name: str, content: IO[bytes]) -> None:
+    """Store a file, replacing any of that name. Call it outside a transaction: the file may be large."""
+    digest, size = blobs.put(content)
+    with recording(run_id) as recorder:
+        recorder.run.artifacts.update_or_create(name=name, defaults={"digest": digest, "size": size})
+
+
+def _add_known(total: int | None, amount: int | None) -> int | None:
+    return total if amount is None else (total or 0) + amount
+
+
+def _finite(score: float | None) -> float | None:
+    return score if score is not None and math.isfinite(score) else None

@@ -1,0 +1,93 @@
+"""What plugins can add to runs."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest
+
+from portal.models import User
+from portal.plugins import Registry
+from runs.models import Run, RunState
+from runs.recorder import Recorder
+
+
+@dataclass(frozen=True)
+class Action:
+    """Something a member can do to a run. Its button, endpoint and checks follow from this."""
+
+    label: str
+    states: Collection[RunState]
+    perform: Callable[[Recorder, User, dict[str, Any]], None]
+    """Called in a transaction, with the form's values. It records what is wanted; workers do the rest."""
+    form: type[forms.Form] = forms.Form
+    question: str = ""
+    """Set for an action that spends or destroys. It is not performed without a yes."""
+
+
+@dataclass(frozen=True)
+class Backend:
+    label: str
+    actions: Mapping[str, Action] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Fact:
+    name: str
+    value: str
+    url: str = ""
+
+
+@dataclass(frozen=True)
+class Describer:
+    """Says what a plugin knows about a run, for its page, the API and `skerry status`."""
+
+    facts: Callable[[Run], list[Fact]]
+    position: int = 100
+
+
+@dataclass(frozen=True)
+class RunTab:
+    label: str
+    template: str
+    context: Callable[[HttpRequest, Run], dict[str, Any]]
+    applies: Callable[[Run], bool] = lambda run: True
+    position: int = 100
+    live: bool = False
+    """Whether it is drawn again as the run changes."""
+
+
+@dataclass(frozen=True)
+class Starter:
+    """A way to get a new run, offered on the New run page."""
+
+    title: str
+    description: str
+    url_name: str
+    position: int = 100
+
+
+starters = Registry("starter", Starter)
+backends = Registry("backend", Backend)
+describers = Registry("describer", Describer)
+tabs = Registry("run tab", RunTab)
+
+
+def backend_of(run: Run) -> Backend:
+    """A run outlives the plugin that made it, and can then be read but not acted on."""
+    return backends.get(run.backend) or Backend(run.backend)
+
+
+def allowed_actions(run: Run) -> dict[str, Action]:
+    return {name: action for name, action in backend_of(run).actions.items() if run.state in action.states}
+
+
+def facts_about(run: Run) -> list[Fact]:
+    ordered = sorted(describers.values(), key=lambda describer: describer.position)
+    return [fact for describer in ordered for fact in describer.facts(run)]
+
+
+def tabs_of(run: Run) -> dict[str, RunTab]:
+    ordered = sorted(tabs.items(), key=lambda item: item[1].position)
+    return {name: tab for name, tab in ordered if tab.applies(run)}

@@ -1,0 +1,46 @@
+from typing import Any
+
+from django.db import transaction
+
+from portal.errors import InvalidArgumentError
+from portal.models import Role, Team, User
+from portal.services.access import audit, require_role
+from runs.models import Run
+from runs.recorder import recording
+from runs.registries import Action, backend_of
+
+
+@transaction.atomic
+def create_run(*, actor: User, team: Team, name: str, backend: str, planned: int | None) -> Run:
+    require_role(actor, team, Role.MEMBER)
+    run = Run.objects.create(team=team, name=name, backend=backend, planned=planned, created_by=actor)
+    audit(actor, "run.launch", _label(run), team=team, detail=backend)
+    return run
+
+
+def find_action(*, actor: User, run: Run, name: str) -> Action:
+    """The action, if this user may take it on the run as it stands."""
+    require_role(actor, run.team, Role.MEMBER)
+    backend = backend_of(run)
+    if name not in backend.actions:
+        raise InvalidArgumentError(f"A {backend.label} run has no action {name!r}.")
+    action = backend.actions[name]
+    if run.state not in action.states:
+        needed = " or ".join(sorted(action.states))
+        raise InvalidArgumentError(f"Cannot {name} run {run.pk}: it is {run.state}, and must be {needed}.")
+    return action
+
+
+def act(*, actor: User, run: Run, name: str, values: dict[str, Any], confirmed: bool) -> Run:
+    with recording(run.pk) as recorder:
+        action = find_action(actor=actor, run=recorder.run, name=name)
+        if action.question and not confirmed:
+            raise InvalidArgumentError(f"{action.question} Confirm to go ahead.", question=action.question)
+        action.perform(recorder, actor, values)
+        detail = ", ".join(f"{key}: {value}" for key, value in values.items() if value is not None)
+        audit(actor, f"run.{name}", _label(run), team=run.team, detail=detail)
+    return recorder.run
+
+
+def _label(run: Run) -> str:
+    return f"run {run.pk} ({run.name})"

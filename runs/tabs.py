@@ -1,0 +1,40 @@
+"""The tabs that every run has."""
+
+from typing import Any
+
+from django.http import HttpRequest
+
+from portal.pages.base import PAGE_SIZE, paged
+from runs import selectors
+from runs.models import Level, Run
+from runs.registries import RunTab, facts_about, tabs
+
+
+def overview(request: HttpRequest, run: Run) -> dict[str, Any]:
+    return {
+        "progress": selectors.progress(run),
+        "leaders": selectors.leaderboard(run)[:10],
+        "seed": run.candidates.filter(number=0, origin="seed").first(),
+        "facts": facts_about(run),
+        "warnings": run.events.filter(level=Level.WARNING).order_by("-pk")[:3],
+        "artifacts": run.artifacts.all()[:PAGE_SIZE],
+    }
+
+
+def candidates(request: HttpRequest, run: Run) -> dict[str, Any]:
+    ordering = request.GET.get("ordering", "")
+    ordering = ordering if ordering in selectors.ORDERINGS else "-number"
+    rows = run.candidates.order_by(*selectors.ORDERINGS[ordering])
+    return {"page": paged(request, rows, run.candidate_count), "ordering": ordering}
+
+
+def log(request: HttpRequest, run: Run) -> dict[str, Any]:
+    return {"page": paged(request, run.events.order_by("-pk"))}
+
+
+def register() -> None:
+    tabs.register("overview", RunTab("Overview", "runs/overview.html", overview, position=0, live=True))
+    tabs.register(
+        "candidates", RunTab("Candidates", "runs/candidates.html", candidates, position=10, live=True)
+    )
+    tabs.register("log", RunTab("Log", "runs/log.html", log, position=900, live=True))
