@@ -1,0 +1,24 @@
+from portal.plugins import PluginConfig
+
+
+class FleetConfig(PluginConfig):
+    name = "fleet"
+    api_version = 1
+    page_urls = "fleet.pages"
+    api_urls = "fleet.api"
+
+    def ready(self) -> None:
+        from fleet import backend, jobs, services
+        from fleet.providers import chat, tuner
+        from fleet.providers.base import providers
+        from portal.registries import MenuItem, Sweep, connection_kinds, menu, sweeps
+        from runs.registries import Describer, backends, describers
+
+        backends.register(services.BACKEND, backend.FLEET)
+        describers.register("fleet", Describer(backend.describe))
+        providers.register(services.DEFAULT_PROVIDER, chat.CHAT)
+        providers.register("tuner", tuner.TUNER)
+        connection_kinds.register(chat.KIND, chat.CONNECTION_KIND)
+        sweeps.register("searches", Sweep(services.sweep))
+        sweeps.register("evaluations", Sweep(jobs.sweep))
+        menu.register("sandbox", MenuItem("Sandbox", "shield", "sandbox", 190, "Tools"))

@@ -1,0 +1,1 @@
+"""The search algorithm: plain seeded Python, with no Django and no I/O."""

@@ -1,0 +1,98 @@
+"""An evaluation worker's turn at the queue."""
+
+import logging
+import socket
+import time
+import uuid
+from collections import deque
+from dataclasses import asdict
+from typing import Any
+
+from django.conf import settings
+from django.db import Error as DatabaseError
+
+from fleet import jobs, sandbox
+from fleet.models import Job, Machine
+from fleet.slots import Slots
+from portal import leases
+from portal.celery import Queue, nudge
+from portal.errors import SkerryError
+from portal.models import Lease
+
+logger = logging.getLogger(__name__)
+
+TURN_SECONDS = 10  # then the task ends, so that its process can read the broker and be told to stop
+LINGER_SECONDS = 1  # a search's next job usually comes sooner than a message about it would
+BATCH_SECONDS = 0.05
+LARGEST_BATCH = 8
+
+slots = Slots()
+
+
+def drain() -> None:
+    if jobs.waiting().exists():
+        with slots.in_use(), leases.hold(f"evaluate:{uuid.uuid4().hex}") as lease:
+            assert lease  # the name is new
+            Turn(lease).run()
+
+
+class Turn:
+    """Quick jobs are claimed and reported several to a transaction, slow ones singly."""
+
+    def __init__(self, lease: Lease) -> None:
+        self._lease = lease
+        self._claimed: deque[Job] = deque()
+        self._finished: dict[int, dict[str, Any]] = {}
+        self._last_evaluator: int | None = None
+        self._batch_size = 1
+
+    def run(self) -> None:
+        began = last_worked = time.monotonic()
+        while (now := time.monotonic()) - began < TURN_SECONDS:
+            if self._finished or jobs.waiting().exists():  # looking takes no write lock
+                self._hand_over(take=self._batch_size)
+            if self._claimed:
+                while self._claimed:
+                    self._evaluate(self._claimed.popleft())
+                last_worked = time.monotonic()
+            elif now - last_worked > LINGER_SECONDS:
+                return
+            else:
+                time.sleep(jobs.poll_delay(now - last_worked))
+        self._hand_over(take=0)
+        nudge(Queue.EVALUATE, "fleet.evaluate")
+
+    def _hand_over(self, *, take: int) -> None:
+        self._claimed += jobs.hand_over(self._lease, self._finished, take=take, like=self._last_evaluator)
+        self._finished = {}
+
+    def _evaluate(self, job: Job) -> None:
+        try:
+            outcome = slots.for_evaluator(job.evaluator_id).evaluate(
+                job.files, job.filename, seconds=job.seconds, cancelled=lambda: self._is_unwanted(job)
+            )
+        except DatabaseError:
+            raise  # the lease lapses, and the job waits for the next worker
+        except SkerryError as error:
+            self._finished[job.pk] = {"fault": str(error)}
+        except Exception as error:
+            logger.exception("Could not evaluate job %s", job.pk)
+            self._finished[job.pk] = {"fault": f"The worker could not evaluate: {error!r}"}
+        else:
+            self._finished[job.pk] = vars(outcome)
+            self._last_evaluator = job.evaluator_id
+            self._batch_size = max(1, min(LARGEST_BATCH, int(BATCH_SECONDS / max(outcome.seconds, 1e-6))))
+
+    def _is_unwanted(self, job: Job) -> bool:
+        """Asked each second of a long evaluation, which must not hold up the rest of its batch."""
+        if self._finished or self._claimed:
+            self._hand_over(take=0)
+            Job.objects.filter(lease=self._lease).exclude(pk=job.pk).update(lease=None)
+            self._claimed.clear()
+            jobs.wake_a_worker()
+        return not Job.objects.filter(pk=job.pk, lease=self._lease).exists()
+
+
+def describe_this_machine() -> None:
+    protections = [asdict(protection) for protection in sandbox.protections(settings.SANDBOX)]
+    Machine.objects.update_or_create(host=socket.gethostname(), defaults={"protections": protections})

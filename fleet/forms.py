@@ -1,0 +1,97 @@
+from pathlib import PurePosixPath
+from typing import Any
+
+from django import forms
+
+from fleet.providers.base import providers
+from portal.forms import key_field
+from portal.models import Connection, Team
+
+MOST_CANDIDATES = 10**9
+
+
+class ModelForm(forms.Form):
+    """Which model proposes, and where it is served."""
+
+    model = forms.CharField(required=False, max_length=200, help_text="A model's name, or tuner.")
+    connection = forms.IntegerField(
+        required=False,
+        min_value=1,
+        max_value=2**62,
+        help_text="Needed if several connections offer the model.",
+    )
+    base_url = forms.CharField(
+        required=False, max_length=500, help_text="An approved address to use instead."
+    )
+    api_key = key_field("A key for base_url, private to you and this run.")
+    save_connection = forms.BooleanField(required=False, help_text="Keep base_url and api_key for the team.")
+
+
+def model_choices(team: Team) -> list[tuple[str, Any]]:
+    """A menu of every model the team can use, with values for `read_model_choice`."""
+    kinds = [provider.connection_kind for provider in providers.values()]
+    connections = Connection.objects.filter(team=team, private_to=None, kind__in=kinds)
+    built_in = [(f":{name}", f"{name} ({p.label})") for name, p in providers.items() if not p.connection_kind]
+    return [
+        ("", "Choose a model"),
+        *[
+            (c.name, [(f"{c.pk}:{name}", name) for name in c.model_names])
+            for c in connections
+            if c.model_names
+        ],
+        ("Built in", built_in),
+    ]
+
+
+def read_model_choice(value: str) -> dict[str, Any]:
+    connection, _, model = value.partition(":")
+    return {"model": model, "connection": int(connection) if connection else None}
+
+
+class ContinueForm(forms.Form):
+    iterations = forms.IntegerField(
+        required=False,
+        min_value=1,
+        max_value=10**7,
+        label="More iterations",
+        help_text="Each is one candidate per island.",
+    )
+    candidates = forms.IntegerField(
+        required=False,
+        min_value=1,
+        max_value=MOST_CANDIDATES,
+        label="Or more candidates",
+        help_text="A number of proposals.",
+    )
+
+    def clean(self) -> None:
+        if not self.errors and bool(self.cleaned_data["iterations"]) == bool(self.cleaned_data["candidates"]):
+            raise forms.ValidationError("Give either iterations or candidates.")
+
+
+class PathsField(forms.CharField):
+    """Absolute paths: a JSON array, or one to a line."""
+
+    widget = forms.Textarea(attrs={"rows": 3})
+
+    def prepare_value(self, value: Any) -> Any:
+        return "\n".join(map(str, value)) if isinstance(value, list) else value
+
+    def clean(self, value: Any) -> list[str]:
+        paths = [
+            line.strip() for line in super().clean(self.prepare_value(value)).splitlines() if line.strip()
+        ]
+        for path in paths:
+            if not PurePosixPath(path).is_absolute():
+                raise forms.ValidationError(f"{path!r} is not an absolute path.")
+        return paths
+
+
+class GrantForm(forms.Form):
+    network = forms.BooleanField(
+        required=False, help_text="Candidates get it too, and reach what the worker can."
+    )
+    gpu = forms.BooleanField(required=False, label="GPU")
+    read_paths = PathsField(
+        required=False, label="Read-only paths", help_text="On the workers, one to a line."
+    )

@@ -1,0 +1,75 @@
+"""The queue of evaluations, from both ends."""
+
+import time
+from collections.abc import Collection, Sequence
+from datetime import timedelta
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from fleet.models import Job
+from portal.celery import Queue, nudge
+from portal.models import Lease
+from runs.models import ACTIVE
+
+NUDGE_SECONDS = 0.25
+KEPT_UNCOLLECTED = timedelta(days=7)
+
+_last_nudge = 0.0
+
+
+def submit(jobs: Sequence[Job]) -> None:
+    if Job.objects.bulk_create(jobs):
+        wake_a_worker()
+
+
+def wake_a_worker() -> None:
+    """A worker that finds more than it can take wakes the next, so a few nudges a second are enough."""
+    global _last_nudge
+    if time.monotonic() - _last_nudge > NUDGE_SECONDS:
+        _last_nudge = time.monotonic()
+        nudge(Queue.EVALUATE, "fleet.evaluate")
+
+
+def outcomes(ids: Collection[int]) -> dict[int, dict[str, Any]]:
+    finished = Job.objects.filter(pk__in=ids, outcome__isnull=False).order_by("pk")
+    return {pk: outcome for pk, outcome in finished.values_list("pk", "outcome") if outcome}
+
+
+def poll_delay(quiet_seconds: float) -> float:
+    """Look often while results come quickly, and lose at most a tenth of a longer wait."""
+    return min(0.25, max(0.004, quiet_seconds / 10))
+
+
+def waiting() -> QuerySet[Job]:
+    wanted = Q(search=None) | Q(search__run__state__in=ACTIVE)
+    return Job.objects.filter(wanted, lease=None, outcome__isnull=True, is_twin=False).order_by("pk")
+
+
+@transaction.atomic
+def hand_over(lease: Lease, finished: dict[int, dict[str, Any]], *, take: int, like: int | None) -> list[Job]:
+    """Store outcomes and claim more: up to `take` for the evaluator `like`, or else one. Oldest go first."""
+    for job_id, outcome in finished.items():
+        Job.objects.filter(pk=job_id, lease=lease).update(outcome=outcome, lease=None)
+    if not take:
+        return []
+    oldest = list(waiting().select_for_update(skip_locked=True, of=["self"])[: take + 1])
+    if not oldest:
+        return []
+    batch = (
+        [job for job in oldest if job.evaluator_id == like][:take]
+        if oldest[0].evaluator_id == like
+        else oldest[:1]
+    )
+    Job.objects.filter(pk__in=[job.pk for job in batch]).update(lease=lease)
+    if len(oldest) > len(batch):
+        wake_a_worker()
+    return batch
+
+
+def sweep() -> None:
+    Job.objects.filter(search=None, created_at__lt=timezone.now() - KEPT_UNCOLLECTED).delete()
+    if waiting().exists():
+        nudge(Queue.EVALUATE, "fleet.evaluate")

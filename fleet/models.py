@@ -1,0 +1,87 @@
+from functools import cached_property
+
+from django.db import models
+
+from fleet.plan import Plan
+from portal.fields import ForeignJSONField
+from portal.models import Connection, Lease
+from runs.models import Run
+
+
+class Grant(models.Model):
+    """What a site administrator lets an evaluator reach beyond the sandbox."""
+
+    network = models.BooleanField(default=False)
+    gpu = models.BooleanField(default=False)
+    read_paths = models.JSONField(default=list)
+
+    def __str__(self) -> str:
+        allowed = ["the network"] * self.network + ["the GPU"] * self.gpu + self.read_paths
+        return ", ".join(allowed) or "nothing outside its folder"
+
+
+class Evaluator(models.Model):
+    """A folder of files that scores candidates. It never changes."""
+
+    files = models.JSONField(help_text="A portal.blobs.Manifest.")
+    entry = models.TextField(help_text="The file that defines evaluate().")
+    limits = models.JSONField(default=dict, help_text="The fields of fleet.sandbox.Limits that are set.")
+    grant = models.ForeignKey(Grant, models.PROTECT, related_name="+")
+
+    def __str__(self) -> str:
+        return self.entry
+
+
+class Search(models.Model):
+    """The fleet's side of a run."""
+
+    run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="search")
+    evaluator = models.ForeignKey(Evaluator, models.PROTECT, related_name="searches")
+    connection = models.ForeignKey(Connection, models.SET_NULL, null=True, related_name="+")
+    stored_plan = ForeignJSONField()
+
+    def __str__(self) -> str:
+        return f"Search of run {self.pk}"
+
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan.model_validate(self.stored_plan)
+
+
+class Job(models.Model):
+    """One text on its way through evaluation: waiting, then held under a lease, then with an outcome.
+
+    Whoever asked deletes it on taking the outcome, so the table stays small however long a run is.
+    """
+
+    evaluator = models.ForeignKey(Evaluator, models.CASCADE, related_name="jobs")
+    search = models.ForeignKey(Search, models.CASCADE, null=True, related_name="jobs")
+    filename = models.TextField()
+    files = ForeignJSONField()
+    seconds = models.FloatField(null=True, help_text="A time limit in place of the evaluator's own.")
+    context = ForeignJSONField(default=dict, help_text="What the asker needs to remember.")
+    is_twin = models.BooleanField(
+        default=False, help_text="It shares the outcome of a job with the same text."
+    )
+    lease = models.ForeignKey(Lease, models.SET_NULL, null=True, related_name="+")
+    outcome = ForeignJSONField(
+        null=True, help_text="A fleet.sandbox.Outcome, or {'fault': why there is none}."
+    )
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return f"Job {self.pk}"
+
+
+class Machine(models.Model):
+    """A host that evaluates, as it described itself when its worker last started."""
+
+    host = models.CharField(max_length=255, unique=True)
+    protections = models.JSONField()
+    started_at = models.DateTimeField(auto_now=True)
+
+    class Meta:
+        ordering = ["-started_at"]
+
+    def __str__(self) -> str:
+        return self.host

@@ -1,0 +1,37 @@
+"""The contract between a search and whatever proposes its candidates."""
+
+import random
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+
+from fleet.engine.population import Choice
+from fleet.plan import Plan
+from portal.plugins import Registry
+from portal.services.connections import Credentials
+from runs.models import ModelCall, Transcript
+
+
+@dataclass(frozen=True)
+class Proposal:
+    text: str | None
+    problem: str = ""
+    """Why there is no text."""
+    call: tuple[ModelCall, Transcript] | None = None
+
+
+Propose = Callable[[Choice, random.Random], Awaitable[Proposal]]
+"""Raises a SkerryError when the search cannot go on."""
+
+Warn = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Provider:
+    label: str
+    open: Callable[[Plan, Credentials | None, Warn], AbstractAsyncContextManager[Propose]]
+    connection_kind: str | None = None
+    """None for a built-in model, which users choose by the provider's name."""
+
+
+providers = Registry("model provider", Provider)

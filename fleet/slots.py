@@ -1,0 +1,99 @@
+"""This process's warm sandboxes, kept between tasks because starting one costs an import and a folder copy."""
+
+import os
+import shutil
+import socket
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+from django.conf import settings
+from filelock import FileLock
+
+from fleet import sandbox
+from fleet.models import Evaluator, Grant
+from portal import blobs
+from portal.files import decode_text
+from portal.limits import OUTPUT_BYTES
+from runs.recorder import digest_of
+
+MOST_WARM = 4
+IDLE_SECONDS = 120
+
+
+class Slots:
+    def __init__(self) -> None:
+        self._warm: dict[tuple[int, sandbox.Grants], sandbox.Slot] = {}
+        self._grants: dict[int, sandbox.Grants] = {}
+        self._lock = threading.Lock()
+        self._idle_timer: threading.Timer | None = None
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        with self._lock:
+            if self._idle_timer:
+                self._idle_timer.cancel()
+            self._grants.clear()  # so that a withdrawn grant stops applying
+            try:
+                yield
+            finally:
+                self._idle_timer = threading.Timer(IDLE_SECONDS, self.close)
+                self._idle_timer.daemon = True
+                self._idle_timer.start()
+
+    def for_evaluator(self, evaluator_id: int) -> sandbox.Slot:
+        if evaluator_id not in self._grants:
+            grant = Grant.objects.get(pk__in=Evaluator.objects.filter(pk=evaluator_id).values("grant"))
+            self._grants[evaluator_id] = sandbox.Grants(grant.network, grant.gpu, tuple(grant.read_paths))
+        key = (evaluator_id, self._grants[evaluator_id])
+        self._warm[key] = self._warm.pop(key) if key in self._warm else _new_slot(*key)
+        if len(self._warm) > MOST_WARM:
+            self._warm.pop(next(iter(self._warm))).close()
+        return self._warm[key]
+
+    def close(self) -> None:
+        with self._lock:
+            while self._warm:
+                self._warm.popitem()[1].close()
+
+
+def _new_slot(evaluator_id: int, grants: sandbox.Grants) -> sandbox.Slot:
+    evaluator = Evaluator.objects.get(pk=evaluator_id)
+    folder = _pristine_folder(evaluator.files)
+    listed = folder / "requirements.txt"
+    requirements = decode_text(listed.read_bytes(), listed.name) if listed.is_file() else None
+    spec = sandbox.Spec(
+        folder=folder,
+        evaluator=evaluator.entry,
+        python=sandbox.python_for(requirements, _cache("environments")),
+        limits=sandbox.Limits(**evaluator.limits, output_bytes=OUTPUT_BYTES.value),
+        grants=grants,
+        confined=settings.SANDBOX,
+        hidden=(settings.HOME,),
+    )
+    slots = _cache("slots")
+    for leftover in slots.iterdir():
+        if not psutil.pid_exists(int(leftover.name.partition("-")[0])):
+            shutil.rmtree(leftover, ignore_errors=True)
+    return sandbox.Slot(spec, Path(tempfile.mkdtemp(prefix=f"{os.getpid()}-", dir=slots)))
+
+
+def _pristine_folder(manifest: blobs.Manifest) -> Path:
+    contents = {path: f"{stored['digest']} {stored['executable']}" for path, stored in manifest.items()}
+    folder = _cache("folders") / digest_of(contents)
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            draft = folder.with_suffix(".draft")
+            blobs.write_folder(manifest, draft)
+            draft.rename(folder)
+    return folder
+
+
+def _cache(name: str) -> Path:
+    # By host, since several machines may share one home, and process ids mean nothing across them.
+    folder = Path(settings.HOME, "cache", socket.gethostname(), name)
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
