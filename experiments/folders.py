@@ -73,6 +73,11 @@ class Folder:
         return cls(files, found.name, listing.left_out + outside)
 
 
+def default_name(filename: str) -> str:
+    """What to call the experiment in a folder or archive of this name."""
+    return re.sub(r"(?i)(?<=.)\.(zip|tgz|tar|tar\.gz)$", "", printable(filename))[:120]
+
+
 def _is_left_out(node: Node) -> bool:
     name = node.name.lower()
     if name in _LEFT_OUT_NAMES:

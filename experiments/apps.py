@@ -1,0 +1,23 @@
+from portal.plugins import PluginConfig
+
+
+class ExperimentsConfig(PluginConfig):
+    name = "experiments"
+    api_version = 1
+    page_urls = "experiments.pages"
+    api_urls = "experiments.api"
+
+    def ready(self) -> None:
+        from experiments import on_fleet, selectors, services
+        from experiments.launchers import launchers
+        from portal.registries import Demo, MenuItem, demos, menu
+        from runs.registries import Describer, Starter, describers, starters
+
+        launchers.register("fleet", on_fleet.ON_FLEET)
+        describers.register("experiment", Describer(selectors.describe, position=0))
+        demos.register("circle packing", Demo(services.launch_demo))
+        menu.register(
+            "experiments", MenuItem("Experiments", "science", "admin:experiments_experiment_changelist", 20)
+        )
+        summary = "Upload a folder with a program and its evaluator, or start from an example."
+        starters.register("experiment", Starter("Evolve a program", summary, "experiment-new", position=0))

@@ -1,0 +1,172 @@
+"""Commands that take an experiment's folder."""
+
+import json
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+
+from experiments import bundled
+from experiments.folders import Folder, SeveralConfigsError, default_name
+from portal.archives import write_tar
+from portal.cli.client import Client, connect, given
+from portal.cli.output import answer, can_ask, command, notice, plain, table
+from portal.errors import AuthError, InvalidArgumentError
+from portal.files import decode_text
+from portal.limits import CANDIDATE_BYTES
+from runs.cli import Document, follow, yes_option
+
+SEED_WAIT_SECONDS = 10
+
+
+def folder_options(function: Callable[..., None]) -> Callable[..., None]:
+    for decorate in (
+        click.option("--experiment", help="The name to keep it under. Default: the folder's."),
+        click.option("--team", envvar="SKERRY_TEAM", help="Needed if you are in several."),
+        click.option("--config", metavar="FILE", help="The config file, if there are several."),
+        click.argument("folder", type=click.Path(exists=True, path_type=Path)),
+    ):
+        function = decorate(function)
+    return function
+
+
+@command()
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+@click.option(
+    "--example", type=click.Choice(list(bundled.titles())), default=bundled.TEMPLATE, show_default=True
+)
+def init(folder: Path, example: str) -> None:
+    """Write the template, or an example, into FOLDER."""
+    files = bundled.folder(example).files
+    if taken := [path for path in files if (folder / path).exists()]:
+        raise InvalidArgumentError(f"{folder} already holds {', '.join(taken)}. Nothing was written.")
+    folder.mkdir(parents=True, exist_ok=True)
+    for path, file in files.items():
+        with file.open() as source, (folder / path).open("xb") as target:
+            shutil.copyfileobj(source, target)
+    answer({"folder": str(folder), "files": list(files)}, f"Wrote {', '.join(files)} in {folder}.")
+
+
+@command()
+@folder_options
+@click.option(
+    "--program", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="Default: the seed."
+)
+@click.option("--timeout", type=float, metavar="S", help="A time limit in place of the experiment's.")
+def evaluate(program: Path | None, timeout: float | None, **source: Any) -> None:
+    """Score one program with the evaluator of FOLDER. An invalid one is a failure."""
+    text = None
+    if program:
+        CANDIDATE_BYTES.check(program.stat().st_size, str(program))
+        if not (text := decode_text(program.read_bytes(), str(program))):
+            raise InvalidArgumentError(f"{program} is empty.")
+    client, version = upload(**source)
+    path = f"experiments/{version['experiment']}/evaluations/"
+    job = client.post(path, version=version["number"], program=text, seconds=timeout)
+    began = time.monotonic()
+    while not (outcome := client.get(f"{path}{job['id']}/")["outcome"]):
+        time.sleep(min(1, 0.02 + (time.monotonic() - began) / 10))
+    if "fault" in outcome:
+        raise InvalidArgumentError(outcome["fault"])
+    if outcome["output"]:
+        notice(outcome["output"].rstrip())
+    if not outcome["valid"]:
+        raise InvalidArgumentError(f"The program is invalid. {outcome['error']}", metrics=outcome["metrics"])
+    rows = [(name, json.dumps(value, ensure_ascii=False)) for name, value in outcome["metrics"].items()]
+    answer(
+        {"score": outcome["score"], "metrics": outcome["metrics"]},
+        table(["Score", str(outcome["score"])], rows),
+    )
+
+
+@command()
+@folder_options
+@click.option("--name", help="The run's name.")
+@click.option("--backend", default="fleet", show_default=True)
+@click.option("--model", metavar="NAME", help="A model, or tuner: no language model, and free.")
+@click.option("--connection", type=int, metavar="ID", help="The team's connection that serves the model.")
+@click.option("--base-url", metavar="URL", help="Or this address (OPENAI_BASE_URL), with OPENAI_API_KEY.")
+@click.option("--save-connection", is_flag=True, help="Keep that address and key for the team.")
+@click.option("--max-candidates", type=int, metavar="N", help="Default: max_iterations times the islands.")
+@click.option("--concurrency", type=int, metavar="N", help="Model calls at once.")
+@click.option("--seed", type=int, metavar="N", help="Reproduces a run at concurrency 1.")
+@click.option("--dry-run", is_flag=True, help="Say what would be launched.")
+@click.option("--no-wait", is_flag=True, help="Return once the run has started.")
+@yes_option
+def run(folder: Path, config: str | None, team: str | None, experiment: str | None, **options: Any) -> None:
+    """Evolve the program of FOLDER, and follow the run. Ctrl-C leaves it running."""
+    no_wait, _ = options.pop("no_wait"), options.pop("yes")
+    client, version = upload(folder, config, team, experiment, needs_workers=not options["dry_run"])
+    if options["connection"] is None:
+        options["base_url"] = options["base_url"] or os.environ.get("OPENAI_BASE_URL")
+        options["api_key"] = os.environ.get("OPENAI_API_KEY")
+    launched = _launch(client, version, options)
+    if options["dry_run"]:
+        return answer(
+            launched, table(["Dry run", ""], [row for row in launched.items() if row[1] is not None])
+        )
+    notice(f"Run {launched['id']}: {launched['url']}")
+    # Even without waiting, stay a moment for the seed's verdict, which can stop the launch.
+    deadline = time.monotonic() + SEED_WAIT_SECONDS
+    return follow(
+        client, launched, lambda run: no_wait and (run["state"] != "queued" or time.monotonic() > deadline)
+    )
+
+
+def _launch(client: Client, version: Document, options: dict[str, Any]) -> Document:
+    """Launch, asking for a model or a key if the portal says that one is missing."""
+    while True:
+        try:
+            launched: Document = client.post(
+                f"experiments/{version['experiment']}/launch/", version=version["number"], **options
+            )
+            return launched
+        except (InvalidArgumentError, AuthError) as error:
+            if can_ask() and "models" in error.details:
+                notice(str(error))
+                options["model"] = click.prompt("Model", err=True)
+            elif can_ask() and "needs_key" in error.details:
+                notice(str(error))
+                options["api_key"] = click.prompt(
+                    "OpenAI API key, for this run only", hide_input=True, err=True
+                )
+            else:
+                raise
+
+
+def upload(
+    folder: Path, config: str | None, team: str | None, experiment: str | None, *, needs_workers: bool = True
+) -> tuple[Client, Document]:
+    """Send a folder, or an archive of one. What is left out never leaves this machine."""
+    with ExitStack() as stack:
+        found = _read(stack, folder, config)
+        archive = stack.enter_context(tempfile.TemporaryFile())
+        write_tar(found.files.values(), archive)
+        if found.left_out:
+            notice(f"Left out: {', '.join(found.left_out[:20])}{', ...' if found.left_out[20:] else ''}")
+        client = connect(needs_workers=needs_workers)
+        name = experiment or default_name(folder.resolve().name)
+        fields = given({"name": name, "team": team, "config": found.config_path})
+        return client, client.call(
+            "POST", "experiments/", data=fields, files={"file": ("folder.tar", archive)}
+        )
+
+
+def _read(stack: ExitStack, folder: Path, config: str | None) -> Folder:
+    if config and Path(config).is_file() and Path(config).resolve().is_relative_to(folder.resolve()):
+        config = Path(config).resolve().relative_to(folder.resolve()).as_posix()  # as the shell completes it
+    try:
+        if folder.is_dir():
+            return Folder.from_directory(folder, config)
+        return stack.enter_context(Folder.from_archive(stack.enter_context(folder.open("rb")), config))
+    except SeveralConfigsError as error:
+        if not can_ask():
+            raise
+        choices = click.Choice([plain(choice) for choice in error.details["choices"]])
+        return _read(stack, folder, click.prompt("Which config", type=choices, err=True))

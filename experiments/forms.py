@@ -1,0 +1,84 @@
+from typing import Any
+
+from django import forms
+
+from experiments import bundled
+from experiments.config import WEEK_SECONDS
+
+
+class TextField(forms.CharField):
+    """A file's text, kept as typed apart from the line ends that browsers add."""
+
+    widget = forms.Textarea(attrs={"rows": 28, "spellcheck": "false", "wrap": "off"})
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(strip=False, required=False, **options)
+
+    def to_python(self, value: Any) -> str:
+        return (super().to_python(value) or "").replace("\r\n", "\n")
+
+
+class VersionForm(forms.Form):
+    version = forms.IntegerField(
+        required=False, min_value=1, max_value=2**31 - 1, help_text="Default: the latest."
+    )
+
+
+class ListingForm(forms.Form):
+    listing = forms.JSONField(required=False, help_text="A folder's files, as [path, size] pairs.")
+    config = forms.CharField(required=False, help_text="Which config file to use, if there are several.")
+
+
+class UploadForm(ListingForm):
+    file = forms.FileField(
+        allow_empty_file=True,
+        help_text="A zip, tar or tar.gz. With a listing: the contents of the wanted files, end to end.",
+    )
+    name = forms.CharField(
+        required=False,
+        max_length=120,
+        help_text="An existing name makes a new version. Default: the file's name.",
+    )
+    team = forms.CharField(required=False, help_text="Needed if you are in several.")
+
+
+class ExampleForm(forms.Form):
+    example = forms.ChoiceField(choices=lambda: list(bundled.titles().items()), label="Start from")
+    name = forms.CharField(required=False, max_length=120)
+    team = forms.CharField(required=False)
+
+
+class FileQuery(VersionForm):
+    path = forms.CharField(strip=False)
+
+
+class EditForm(forms.Form):
+    path = forms.CharField(max_length=1024, label="File name")
+    text = TextField(label="Content")
+    delete = forms.BooleanField(required=False, label="Delete this file instead")
+    based_on = forms.IntegerField(
+        required=False,
+        min_value=1,
+        max_value=2**31 - 1,
+        widget=forms.HiddenInput,
+        help_text="The version you read. The edit is refused if the file has changed since.",
+    )
+
+    def clean(self) -> None:
+        if self.cleaned_data.pop("delete", False):
+            self.cleaned_data["text"] = None
+
+
+class EvaluateForm(VersionForm):
+    program = TextField(help_text="The text to score. Default: the seed.")
+    seconds = forms.FloatField(
+        required=False, min_value=0.001, max_value=WEEK_SECONDS, help_text="A time limit."
+    )
+
+
+class LaunchForm(VersionForm):
+    name = forms.CharField(required=False, max_length=120)
+    backend = forms.CharField(required=False, help_text="Default: fleet. The other fields are its options.")
+    dry_run = forms.BooleanField(
+        required=False, help_text="Answer with what a launch would do, and start nothing."
+    )

@@ -1,0 +1,39 @@
+"""The ways an experiment can be run. The launch page, the endpoint and `skerry run` follow from these."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from django import forms
+
+from experiments.models import Version
+from portal.models import User
+from portal.plugins import Registry
+from runs.models import Run
+
+
+class LaunchPageForm(forms.Form):
+    """The launch page's form for one backend."""
+
+    name = forms.CharField(max_length=120, required=False, label="Name of the run")
+
+    def __init__(self, *args: Any, version: Version, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["name"].initial = version.experiment.name
+
+    def options(self) -> dict[str, Any]:
+        return {name: value for name, value in self.cleaned_data.items() if name != "name"}
+
+
+@dataclass(frozen=True)
+class Launcher:
+    label: str
+    options_form: type[forms.Form]
+    page_form: type[LaunchPageForm]
+    preview: Callable[[User, Version, dict[str, Any]], dict[str, Any]]
+    """What a launch would do, for a dry run. It starts nothing and spends nothing."""
+    launch: Callable[[User, Version, str, dict[str, Any]], Run]
+    """Called in a transaction. It records what is wanted; workers do the rest."""
+
+
+launchers = Registry("backend for experiments", Launcher)

@@ -1,0 +1,168 @@
+from collections.abc import Mapping
+from io import BytesIO
+from typing import Any
+
+from django.db import transaction
+
+from experiments import bundled
+from experiments.config import read_config, read_text
+from experiments.folders import Folder
+from experiments.launchers import Launcher, launchers
+from experiments.models import Experiment, Pin, Version
+from fleet import jobs, sandbox
+from fleet.models import Evaluator, Grant, Job
+from portal import blobs
+from portal.errors import InvalidArgumentError
+from portal.files import Incoming, safe_path
+from portal.limits import CANDIDATE_BYTES
+from portal.models import Role, Team, User
+from portal.services.access import audit, choose_team, require_role, require_site_admin
+from runs.models import Level, Run
+from runs.recorder import recording
+
+MOST_LEFT_OUT_LISTED = 100
+
+
+def save_folder(*, actor: User, team: Team, name: str, folder: Folder, note: str = "Uploaded") -> Version:
+    """A new experiment, or the next version of the team's experiment of that name if anything differs."""
+    require_role(actor, team, Role.MEMBER)
+    _check(folder.files, folder.config_path)
+    manifest = {path: blobs.store(file) for path, file in folder.files.items()}
+    with transaction.atomic():
+        if_new: dict[str, Any] = {"grant": Grant.objects.create}
+        experiment, _ = Experiment.objects.select_for_update().get_or_create(if_new, team=team, name=name)
+        return _add_version(actor, experiment, manifest, folder.config_path, note, folder.left_out)
+
+
+def copy_example(*, actor: User, team: Team, example: str, name: str = "") -> Version:
+    require_role(actor, team, Role.MEMBER)
+    folder, name = bundled.folder(example), name or example
+    if team.experiments.filter(name=name).exists():
+        raise InvalidArgumentError(f"The team already has an experiment named {name!r}. Choose another name.")
+    return save_folder(actor=actor, team=team, name=name, folder=folder, note=f"Copied from {example}")
+
+
+@transaction.atomic
+def edit_file(
+    *, actor: User, experiment: Experiment, path: str, text: str | None, based_on: int | None
+) -> Version:
+    """Write a file, or with None delete it. Refused if the file has changed since the version `based_on`."""
+    require_role(actor, experiment.team, Role.MEMBER)
+    experiment = Experiment.objects.select_for_update().get(pk=experiment.pk)
+    path, latest = safe_path(path), experiment.version()
+    manifest = dict(latest.evaluator.files)
+    if based_on and experiment.version(based_on).evaluator.files.get(path) != manifest.get(path):
+        raise InvalidArgumentError(
+            f"{path} has changed since version {based_on}. Copy your text, and open it again."
+        )
+    old = manifest.pop(path, None)
+    if text is not None:
+        data = text.encode(errors="replace")
+        CANDIDATE_BYTES.check(len(data), path)
+        manifest[path] = blobs.store(
+            Incoming(path, len(data), bool(old and old["executable"]), lambda: BytesIO(data))
+        )
+    elif old is None:
+        raise InvalidArgumentError(f"There is no file {path!r} to delete.")
+    # The rules of an upload hold for an edit too.
+    folder = Folder.from_files(blobs.as_files(manifest).values(), latest.config_path)
+    if folder.left_out:
+        raise InvalidArgumentError(f"Skerry leaves {folder.left_out[0]} out of experiments.")
+    _check(folder.files, latest.config_path)
+    note = f"{'Deleted' if text is None else 'Edited' if old else 'Added'} {path}"
+    return _add_version(actor, experiment, manifest, latest.config_path, note, [])
+
+
+def _check(files: Mapping[str, Incoming], config_path: str) -> None:
+    read_config(files, config_path)
+    if "requirements.txt" in files:
+        sandbox.parse_requirements(read_text(files, "requirements.txt"))
+
+
+def _add_version(
+    actor: User,
+    experiment: Experiment,
+    manifest: blobs.Manifest,
+    config_path: str,
+    note: str,
+    left_out: list[str],
+) -> Version:
+    latest = experiment.versions.first()
+    if latest and (latest.evaluator.files, latest.config_path) == (manifest, config_path):
+        return latest
+    config = read_config(blobs.as_files(manifest), config_path)
+    options = config.skerry
+    limits = {
+        "seconds": options.timeout_seconds,
+        "memory_mb": options.memory_mb,
+        "processes": options.max_processes,
+        "file_mb": options.max_file_mb,
+    }
+    experiment.latest_number += 1
+    experiment.save()
+    version = experiment.versions.create(
+        number=experiment.latest_number,
+        evaluator=Evaluator.objects.create(
+            files=manifest, entry=config.evaluator, limits=limits, grant=experiment.grant
+        ),
+        config_path=config_path,
+        left_out=left_out[:MOST_LEFT_OUT_LISTED],
+        note=note,
+        created_by=actor,
+    )
+    audit(actor, "experiment.save", version, team=experiment.team, detail=note)
+    return version
+
+
+@transaction.atomic
+def set_grant(
+    *, actor: User, experiment: Experiment, network: bool, gpu: bool, read_paths: list[str]
+) -> None:
+    require_site_admin(actor)
+    grant = experiment.grant
+    grant.network, grant.gpu, grant.read_paths = network, gpu, read_paths
+    grant.save()
+    audit(actor, "experiment.grant", experiment, team=experiment.team, detail=str(grant))
+
+
+@transaction.atomic
+def evaluate(*, actor: User, version: Version, program: str = "", seconds: float | None = None) -> Job:
+    """Ask the workers to score one program: the seed, unless another is given."""
+    require_role(actor, version.experiment.team, Role.MEMBER)
+    filename = version.config.initial_program
+    CANDIDATE_BYTES.check(len(program.encode(errors="replace")), "The program")
+    files = {filename: program or version.text(filename)}
+    job = Job(evaluator=version.evaluator, filename=filename, files=files, seconds=seconds)
+    jobs.submit([job])
+    audit(actor, "experiment.evaluate", version, team=version.experiment.team)
+    return job
+
+
+def preview(*, actor: User, version: Version, launcher: Launcher, options: dict[str, Any]) -> dict[str, Any]:
+    require_role(actor, version.experiment.team, Role.MEMBER)
+    return launcher.preview(actor, version, options)
+
+
+def launch(*, actor: User, version: Version, launcher: Launcher, name: str, options: dict[str, Any]) -> Run:
+    require_role(actor, version.experiment.team, Role.MEMBER)
+    with transaction.atomic():
+        run = launcher.launch(actor, version, name or version.experiment.name, options)
+        Pin.objects.create(run=run, version=version)
+        with recording(run.pk) as recorder:
+            recorder.log(f"Launched by {actor} from {version}.")
+            for warning in version.config.warnings:
+                recorder.log(warning, Level.WARNING)
+    return run
+
+
+def launch_demo(actor: User) -> None:
+    team = Team.objects.filter(memberships__user=actor).first() or choose_team(actor, Role.MEMBER)
+    name = f"Demo: {bundled.titles()[bundled.DEMO]}"
+    if not team.runs.filter(name=name).exists():
+        existing = team.experiments.filter(name=bundled.DEMO).first()
+        version = (
+            existing.version() if existing else copy_example(actor=actor, team=team, example=bundled.DEMO)
+        )
+        launch(
+            actor=actor, version=version, launcher=launchers["fleet"], name=name, options={"model": "tuner"}
+        )
