@@ -58,7 +58,7 @@ class PageForm(LaunchPageForm, SizeForm):
             "seed": config.skerry.seed,
         }
         self.fields["max_candidates"].help_text = (
-            f"max_iterations {evolve.max_iterations:,} on {evolve.num_islands} island{'s' * (evolve.num_islands > 1)} "
+            f"max_iterations {evolve.max_iterations:,} times num_islands {evolve.num_islands} "
             f"comes to {config.candidates:,} candidates. Each is one model call."
         )
 

@@ -119,7 +119,7 @@ def grant(request: PageRequest, pk: int) -> HttpResponse:
         save,
         title="What the evaluator may use",
         submit="Save",
-        intro="This holds for every version of the experiment, and any member of its team can write a new one.",
+        intro="This holds for every version, and any member of the team can write a new one.",
         crumbs=crumbs_to(Experiment, experiment),
     )
 

@@ -1,4 +1,4 @@
-"""This process's warm sandboxes, kept between tasks because starting one costs an import and a folder copy."""
+"""This process's warm sandboxes, kept between tasks: starting one costs an import and a folder copy."""
 
 import os
 import shutil

@@ -121,7 +121,7 @@ class Connection(Scoped):
             return Fernet(settings.ENCRYPTION_KEY).decrypt(self.encrypted_key).decode()
         except InvalidToken:
             raise AuthError(
-                f"The key of the connection {self.name!r} was stored under another encryption key. Enter it again."
+                f"The key of {self.name!r} was stored under another encryption key. Enter it again."
             ) from None
 
 

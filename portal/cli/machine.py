@@ -55,7 +55,8 @@ def _only_portal() -> Iterator[None]:
     except Timeout:
         where = f" at {portal.url}" if (portal := local.serving()) else ""
         raise InvalidArgumentError(
-            f"Skerry is already running{where} for {home()}. `skerry sign-in` lets you in; `skerry stop` ends it."
+            f"Skerry is already running{where} for {home()}. "
+            "`skerry sign-in` lets you in; `skerry stop` ends it."
         ) from None
     try:
         yield

@@ -99,7 +99,7 @@ def form_page(
     template: str = "portal/form.html",
     **context: Any,
 ) -> HttpResponse:
-    """Show a form until `act` accepts it. `act` returns where to go: a row, a URL, a view's name or a response."""
+    """Show a form until `act` accepts it. It returns where to go: a row, URL, view name or response."""
     status = 400 if form.is_bound else 200
     if form.is_valid():
         try:
