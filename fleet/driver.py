@@ -21,6 +21,7 @@ from runs.models import ACTIVE, RunState
 logger = logging.getLogger(__name__)
 
 REFRESH_SECONDS = 0.5  # how soon a quiet search notices that it was paused or cancelled
+GATHER_SECONDS = 0.02  # answers that arrive this close together share a transaction
 WARNING_SECONDS = 30  # retries come in storms, and one line tells of each
 
 
@@ -114,6 +115,8 @@ class Driver:
         timer = asyncio.get_running_loop().call_later(seconds, self._call_ended.set)
         await self._call_ended.wait()
         timer.cancel()
+        if any(call.done() for call in self._calls):
+            await asyncio.wait(self._calls, timeout=GATHER_SECONDS)
         self._call_ended.clear()
 
     def _collect(self) -> list[Answer]:

@@ -37,6 +37,7 @@ def _work(queue: Queue) -> None:
         Queue.SEARCH: ("solo", 1),  # its tasks only hand work to portal.carrier
     }[queue]
     warnings.filterwarnings("ignore", category=SecurityWarning)  # about pickle as root; messages are JSON
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Celery announces its shutdown there; logs go to stderr
     app.Worker(
         hostname=f"{queue}.{os.getpid()}@{socket.gethostname()}",
         queues=[queue.value],

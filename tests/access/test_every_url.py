@@ -1,0 +1,127 @@
+import contextlib
+import importlib
+import pkgutil
+
+import pytest
+from django.apps import apps
+from django.db import transaction
+from django.test import Client
+from django.urls import URLResolver, get_resolver
+
+from portal.services import accounts
+from tests import access
+from tests.access import KEY, PRIVATE, World
+
+PUBLIC = {"healthz", "api-schema", "api-docs", "admin:login"}
+METHODS = ("get", "post", "put", "patch", "delete")
+# Changes that touch only the caller's own account, store nothing, or call another server.
+NEED_NO_SAMPLE_REQUEST = {"api-token-list", "api-experiment-wanted", "api-connection-test"}
+
+
+def every_url(patterns=None, namespace="", inherited=()):
+    for entry in get_resolver().url_patterns if patterns is None else patterns:
+        parameters = (*inherited, *entry.pattern.regex.groupindex)
+        if isinstance(entry, URLResolver):
+            yield from every_url(
+                entry.url_patterns, f"{entry.namespace}:" if entry.namespace else namespace, parameters
+            )
+        elif entry.name:
+            yield namespace + entry.name, parameters, entry.callback
+
+
+PARAMETERS = {name: parameters for name, parameters, _ in every_url()}
+
+
+@pytest.fixture
+def world(team, owner, site_admin):
+    world = World(team, owner, site_admin)
+    for module in pkgutil.iter_modules(access.__path__):
+        if module.name.startswith("rows_"):
+            importlib.import_module(f"{access.__name__}.{module.name}").add(world)
+    return world
+
+
+def client_for(user):
+    """Signed in both ways: by a session for pages, and by a token for the API."""
+    if user is None:
+        return Client()
+    client = Client(headers={"Authorization": f"Bearer {accounts.create_token(actor=user, name='walk')[1]}"})
+    client.force_login(user)
+    return client
+
+
+def send(client, world, name, method, data=None):
+    url = world.url(name, PARAMETERS[name])
+    has_file = any(map(callable, (data or {}).values()))
+    data = {key: value() if callable(value) else value for key, value in (data or {}).items()}
+    if method == "get":
+        return client.get(url)
+    if method == "post" and (has_file or not url.startswith("/api/")):
+        return client.post(url, data)
+    return getattr(client, method)(url, data, content_type="application/json")
+
+
+def everything_stored():
+    ours = [model for model in apps.get_models() if not model.__module__.startswith(("django.", "axes."))]
+    return {model: list(model._base_manager.order_by("pk").values_list()) for model in ours}
+
+
+@contextlib.contextmanager
+def undone():
+    with transaction.atomic():
+        yield
+        transaction.set_rollback(True)
+
+
+@pytest.mark.parametrize("who", ["anonymous", "outsider", "viewer"])
+def test_no_url_shows_or_changes_what_it_should_not(who, world, request):
+    client = client_for(None if who == "anonymous" else request.getfixturevalue(who))
+    before = everything_stored()
+    visits = [(name, method, {}) for name in PARAMETERS if name != "admin:logout" for method in METHODS]
+
+    for name, method, data in visits + world.writes:
+        response = send(client, world, name, method, data)
+        seen, body = (name, method, response.status_code), response.getvalue().decode(errors="replace")
+
+        assert response.status_code < 500, seen
+        assert KEY not in body, seen
+        if who != "viewer":
+            assert PRIVATE not in body, seen
+        if who == "anonymous" and name not in PUBLIC:
+            assert response.status_code in (401, 405) or response.url.startswith("/login/"), seen
+        if who == "outsider" and "pk" in PARAMETERS[name]:
+            assert response.status_code in (403, 404, 405), seen
+    assert everything_stored() == before
+
+
+def test_the_walk_reaches_real_rows(world, site_admin):
+    client = client_for(site_admin)
+
+    for name, parameters in PARAMETERS.items():
+        if "pk" in parameters:
+            response = send(client, world, name, "get")
+            assert response.status_code in (200, 302, 405), name
+            assert KEY.encode() not in response.getvalue(), name
+
+
+def test_each_sample_request_changes_something_and_is_audited(world, site_admin):
+    client = client_for(site_admin)
+    audit = apps.get_model("portal.AuditEntry").objects
+    before = audit.count()
+
+    for name, method, data in world.writes:
+        with undone():
+            response = send(client, world, name, method, data)
+            assert response.status_code in (200, 201, 202, 204, 302), (name, response.getvalue()[-500:])
+            assert audit.count() > before, name
+
+
+def test_every_endpoint_that_writes_has_a_sample_request(world):
+    writing = {
+        (name, method)
+        for name, _, view in every_url()
+        for method in getattr(view, "actions", ())
+        if method in METHODS[1:] and name not in NEED_NO_SAMPLE_REQUEST
+    }
+
+    assert writing - {(name, method) for name, method, _ in world.writes} == set()
