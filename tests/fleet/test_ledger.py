@@ -1,0 +1,161 @@
+"""The database's side of a search, under any order of answers, evaluations, restarts and users' actions."""
+
+import random
+from collections import Counter
+from dataclasses import asdict
+
+import pytest
+from django.db.models import Max
+
+from experiments import services as experiments
+from experiments.launchers import launchers
+from fleet import jobs
+from fleet.ledger import Answer, Ledger
+from fleet.models import Job
+from fleet.providers.base import Proposal
+from fleet.sandbox import Outcome
+from portal import leases
+from runs import services as runs
+from runs.registries import allowed_actions
+
+
+@pytest.fixture
+def run(team, member):
+    version = experiments.copy_example(actor=member, team=team, example="template")
+    options = {"model": "tuner", "max_candidates": 10_000}
+    return experiments.launch(
+        actor=member, version=version, launcher=launchers["fleet"], name="", options=options
+    )
+
+
+@pytest.fixture
+def lease(db):
+    with leases.hold("test") as lease:
+        yield lease
+
+
+def outcome_of(job):
+    text = job.files["init.py"]
+    score = float(text) if text.isdigit() else 0.0
+    return asdict(
+        Outcome(score, score % 5 != 4, True, "" if score % 5 != 4 else "bad", "", {"n": score}, "", 0.1)
+    )
+
+
+def evaluate(lease, count=1):
+    batch = jobs.hand_over(
+        lease, {}, take=count, like=Job.objects.values_list("evaluator", flat=True).first()
+    )
+    jobs.hand_over(lease, {job.pk: outcome_of(job) for job in batch}, take=0, like=None)
+    return batch
+
+
+def seeded(run, lease):
+    ledger = Ledger(run.pk, lease)
+    ledger.begin()
+    evaluate(lease)
+    ledger.exchange([], [], refresh=True)
+    return ledger
+
+
+def answer(ledger, *texts):
+    choice = ledger.population.choose(ledger.proposed, 1, random.Random(0))
+    ledger.exchange([Answer(choice, Proposal(text, "no code")) for text in texts], [], refresh=True)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_nothing_is_lost_doubled_or_evaluated_twice(run, member, lease, seed):
+    rng, ledger = random.Random(seed), seeded(run, lease)
+    answered, evaluated = Counter(), Counter()
+
+    for _ in range(70):
+        match rng.choice(["answer", "answer", "evaluate", "collect", "restart", "crash", "act"]):
+            case "answer":
+                texts = [rng.choice([None, *map(str, range(1, 25))]) for _ in range(rng.randint(1, 4))]
+                answer(ledger, *texts)
+                answered.update(texts)
+            case "evaluate":
+                evaluated.update(job.files["init.py"] for job in evaluate(lease, rng.randint(1, 4)))
+            case "collect":
+                ledger.exchange([], [], refresh=True)
+            case "restart":
+                before, ledger = ledger.population, Ledger(run.pk, lease)
+                assert ledger.population.islands == before.islands
+            case "crash":
+                with leases.hold("a worker that dies"), leases.hold("doomed") as doomed:
+                    jobs.hand_over(doomed, {}, take=1, like=None)
+            case "act":
+                run.refresh_from_db()
+                name = "pause" if "pause" in allowed_actions(run) else "resume"
+                runs.act(actor=member, run=run, name=name, values={}, confirmed=False)
+    run.refresh_from_db()
+    if run.state == "paused":
+        runs.act(actor=member, run=run, name="resume", values={}, confirmed=False)
+    while batch := evaluate(lease, 8):
+        evaluated.update(job.files["init.py"] for job in batch)
+    ledger.exchange([], [], refresh=True)
+
+    run.refresh_from_db()
+    proposals = run.candidates.filter(number__gt=0).select_related("source")
+    assert Counter(candidate.source.files.get("init.py") for candidate in proposals) == answered
+    assert evaluated == Counter(set(answered) - {None})
+    assert run.candidate_count == 1 + answered.total()
+    assert run.best_score == run.candidates.aggregate(best=Max("score"))["best"]
+    assert not Job.objects.exists()
+
+
+def test_a_search_that_lost_its_lease_records_nothing(run, lease):
+    ledger = seeded(run, lease)
+    leases.release(lease)
+
+    with pytest.raises(leases.LeaseLostError):
+        answer(ledger, "1")
+
+    assert not Job.objects.exists()
+
+
+def test_a_worker_that_lost_its_lease_cannot_store_an_outcome(run, lease):
+    answer(seeded(run, lease), "1")
+    with leases.hold("frozen") as frozen:
+        [job] = jobs.hand_over(frozen, {}, take=1, like=None)
+
+    jobs.hand_over(frozen, {job.pk: outcome_of(job)}, take=0, like=None)
+
+    assert list(jobs.waiting()) == [job]
+
+
+def test_a_paused_runs_jobs_wait(run, member, lease):
+    answer(seeded(run, lease), "1")
+
+    runs.act(actor=member, run=run, name="pause", values={}, confirmed=False)
+
+    assert evaluate(lease) == []
+
+
+def test_a_cancel_and_continue_that_the_search_slept_through_leaves_it_waiting_for_nothing(
+    run, member, lease
+):
+    ledger = seeded(run, lease)
+    answer(ledger, "1", "2")
+    runs.act(actor=member, run=run, name="cancel", values={}, confirmed=False)
+    runs.act(actor=member, run=run, name="continue", values={"candidates": 10_000}, confirmed=False)
+
+    for _ in range(2):
+        ledger.exchange([], [], refresh=True)
+
+    assert (ledger.pending, ledger.run.state) == ({}, "running")
+
+
+def test_a_workers_fault_fails_the_run_and_keeps_the_answer_for_a_resume(run, member, lease):
+    ledger = seeded(run, lease)
+    answer(ledger, "7")
+    Job.objects.update(outcome={"fault": "The disk is full."})
+    ledger.exchange([], [], refresh=True)
+    assert (ledger.run.state, ledger.run.error) == ("failed", "The disk is full.")
+
+    runs.act(actor=member, run=run, name="resume", values={}, confirmed=False)
+    ledger = Ledger(run.pk, lease)
+    evaluate(lease)
+    ledger.exchange([], [], refresh=True)
+
+    assert ledger.run.best_score == 7

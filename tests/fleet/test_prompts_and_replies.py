@@ -1,0 +1,68 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fleet.engine.population import Choice, Program
+from fleet.engine.prompts import describe_evaluation, user_prompt
+from fleet.engine.replies import UnusableReplyError, program_in
+
+PROGRAM = "def f():\n    return 2\n"
+MARKED = f"# EVOLVE-BLOCK-START\n{PROGRAM}# EVOLVE-BLOCK-END\n"
+
+
+@pytest.mark.parametrize(
+    ("reply", "program"),
+    [
+        (f"Here:\n```python\n{PROGRAM}```\nDone.", PROGRAM),
+        (f"```\n{PROGRAM}```".replace("\n", "\r\n"), PROGRAM),
+        (f"```python\n{PROGRAM}```</CODE>", PROGRAM),
+        (f"Here it is: ```python\n{PROGRAM}```", PROGRAM),
+        (f"~~~py\n{PROGRAM}~~~", PROGRAM),
+        ("1. Use:\n   ```python\n   def f():\n       return 2\n   ```", PROGRAM),
+        (f"Old:\n```python\ndef f():\n    return 100\n```\nNew:\n```python\n{PROGRAM}```", PROGRAM),
+        (f"```python\n{PROGRAM}```\nCall it:\n```python\nf()\n```", PROGRAM),
+        (f"```python\n{PROGRAM}```\n```text\n{'output ' * 50}\n```", PROGRAM),
+        (f"```python\n{MARKED}```\n```python\n{'test()' * 50}\n```", MARKED),
+        (f"<think>\n```python\n{'draft' * 50}\n```\n</think>\n```python\n{PROGRAM}```", PROGRAM),
+    ],
+)
+def test_the_program_is_found_among_what_else_models_write(reply, program):
+    assert program_in(reply) == program
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "",
+        "I cannot help.",
+        "```python\n```",
+        f"```python\n{PROGRAM}",
+        f"```python\n{PROGRAM}```\nNow better:\n```python\n{PROGRAM * 2}",
+        f"<think>\n```python\n{PROGRAM}```",
+    ],
+)
+def test_a_reply_with_no_whole_program_is_unusable(reply):
+    with pytest.raises(UnusableReplyError):
+        program_in(reply)
+
+
+@given(
+    st.lists(st.sampled_from(["x = 1", "```", "````py", "~~~", "", "    ```", "中文", "<think>"]), max_size=8)
+)
+def test_a_prompt_quotes_any_program_so_that_it_reads_back_unchanged(lines):
+    text = "\n".join(["first", *lines, "last"]) + "\n"
+
+    assert program_in(user_prompt(Choice(0, Program(0, 1.0, text=text), [], ""), "init.py")) == text
+
+
+def test_a_prompt_carries_scores_feedback_and_the_latest_failure_with_the_parent_last():
+    feedback = describe_evaluation("", "too slow", {"km": 12, "cost_time": 0.123, "combined_score": 1})
+    choice = Choice(
+        0, Program(2, -1.5, text="parent", feedback=feedback), [Program(1, 7.0, text="other")], "Oops"
+    )
+
+    prompt = user_prompt(choice, "init.py")
+
+    assert prompt.endswith('Score: -1.5\ntoo slow\n{"km": 12}\n```python\nparent\n```')
+    assert "Score: 7.0" in prompt
+    assert "Oops" in prompt
