@@ -108,7 +108,7 @@ class Ledger:
 
     def _enter(self, recorder: Recorder) -> None:
         leases.check(self._lease)
-        if recorder.run.state == RunState.CANCELLED or recorder.run.planned != self.run.planned:
+        if recorder.run.state in {RunState.CANCELLED, RunState.QUEUED}:
             # Cancelling deletes the jobs, and the run may have been continued before we looked.
             kept = set(self.search.jobs.values_list("pk", flat=True))
             self.pending = {pk: job for pk, job in self.pending.items() if pk in kept}

@@ -62,10 +62,8 @@ class NameForm(forms.Form):
 class MemberForm(forms.Form):
     username = forms.CharField(max_length=150, label="User name")
     role = forms.TypedChoiceField(
-        choices=[*Role.choices, ("", "Remove from the team")],
-        coerce=Role,
-        empty_value=None,
-        required=False,
+        choices=[*Role.choices, ("none", "Remove from the team")],
+        coerce=lambda value: None if value == "none" else Role(value),
         initial=Role.MEMBER,
     )
 

@@ -79,7 +79,14 @@ def drop_expired() -> None:
 def drop_orphans() -> None:
     """Free what dead processes on this machine held, so that a restart need not wait for it to expire."""
     local = Lease.objects.filter(host=socket.gethostname())
-    local.filter(pk__in=[lease.pk for lease in local if not psutil.pid_exists(lease.pid)]).delete()
+    local.filter(pk__in=[lease.pk for lease in local if not _is_alive(lease.pid)]).delete()
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE  # a container's init may reap late
+    except psutil.NoSuchProcess:
+        return False
 
 
 def _start_keeper() -> None:

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 
 from fleet.engine.tuner import BLOCK_START
 
-_FENCE = re.compile(r"([ \t]*+)(`{3,}+|~{3,}+)([^`]*+)")
+# Looser than CommonMark, as models are: a fence may follow a sentence's colon or a tag, or precede a tag.
+_FENCE = re.compile(r"([ \t]*+)(`{3,}+|~{3,}+)([^`<]*+)(?:</\w+>\s*)*+")
+_LEAD_IN = re.compile(r"^[^`]*+(?<=[:>] |.[:>])(?=`{3})")
 _NOT_CODE = {"bash", "console", "diff", "json", "output", "sh", "shell", "text"}
 
 
@@ -16,7 +18,7 @@ class UnusableReplyError(Exception):
 
 def program_in(reply: str) -> str:
     """Models also quote the old program, snippets and output. The answer is the last block of some size."""
-    answer = reply.rpartition("</think>")[2] if reply.lstrip().startswith("<think>") else reply
+    answer = reply.partition("</think>")[2] if reply.lstrip().startswith("<think>") else reply
     blocks = [(language, text) for language, text in _blocks(answer) if text.strip()]
     if not blocks:
         raise UnusableReplyError("The reply holds no complete fenced code block.")
@@ -33,7 +35,7 @@ def _blocks(text: str) -> Iterator[tuple[str, str]]:
     opening: re.Match[str] | None = None
     body: list[str] = []
     for line in text.replace("\r\n", "\n").split("\n"):
-        fence = _FENCE.fullmatch(line)
+        fence = _FENCE.fullmatch(line if opening else _LEAD_IN.sub("", line))
         if opening is None:
             opening, body = fence, []
         elif fence and _closes(fence, opening):
@@ -42,6 +44,8 @@ def _blocks(text: str) -> Iterator[tuple[str, str]]:
             opening = None
         else:
             body.append(line)
+    if opening and any(body):
+        raise UnusableReplyError("The reply ends inside a code block.")
 
 
 def _closes(fence: re.Match[str], opening: re.Match[str]) -> bool:

@@ -105,9 +105,8 @@ def _failure(state: tenacity.RetryCallState) -> TransientError:
 
 
 def _wait(state: tenacity.RetryCallState) -> float:
-    backoff = tenacity.wait_exponential_jitter(
-        FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS, jitter=FIRST_WAIT_SECONDS
-    )
+    growing = tenacity.wait_exponential(FIRST_WAIT_SECONDS, max=LONGEST_WAIT_SECONDS)
+    backoff = growing + tenacity.wait_random(max=FIRST_WAIT_SECONDS)
     return max(backoff(state), min(_failure(state).retry_after, LONGEST_ASKED_WAIT_SECONDS))
 
 

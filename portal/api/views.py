@@ -41,7 +41,7 @@ class TeamViewSet(ScopedViewSet[Team]):
     @extend_schema(request=form_schema(forms.MemberForm))
     @action(detail=True, methods=["post"])
     def members(self, request: Request, pk: str) -> Response:
-        """Add a user or change their role. An empty role removes them."""
+        """Add a user or change their role. The role `none` removes them."""
         team = self.get_object()
         teams.set_role(actor=actor(request), team=team, **read_form(forms.MemberForm, body(request)))
         return Response(TeamSerializer(self.get_object()).data)

@@ -1,5 +1,6 @@
 """Addresses and their keys. A key only ever goes to the address it was given with."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -33,7 +34,7 @@ def clean_address(text: str) -> str:
         url = httpx.URL(text.strip())
     except httpx.InvalidURL as error:
         raise InvalidArgumentError(f"The address is not a URL: {error}.") from None
-    if url.scheme not in {"http", "https"} or not url.host:
+    if url.scheme not in {"http", "https"} or not re.fullmatch(r"[\w.:-]+", url.host):
         raise InvalidArgumentError("The address must start with http:// or https:// and name a host.")
     if url.userinfo or url.query or url.fragment:
         raise InvalidArgumentError(

@@ -27,7 +27,7 @@ def upload(client, files=TEMPLATE, **fields):
     return client.post("/api/v1/experiments/", {"file": file, **fields}).json()
 
 
-def post(client, version, path, **fields):
+def post(client, version, path, /, **fields):
     url = f"/api/v1/experiments/{version['experiment']}/{path}/"
     return client.post(url, fields, content_type="application/json").json()
 
@@ -122,7 +122,8 @@ def test_an_edit_that_would_break_the_folder_or_overwrite_a_colleagues_is_refuse
 
 
 def test_the_launch_form_says_how_many_candidates_the_iterations_come_to(client):
-    config = b"evolve_config: {max_iterations: 3, num_islands: 11}\ninitial_program: init.py\nsystem_message: prompt.md"
+    config = b"evolve_config: {max_iterations: 3, num_islands: 11}\n"
+    config += b"initial_program: init.py\nsystem_message: prompt.md"
     version = upload(client, TEMPLATE | {"config.yaml": config})
 
     assert "comes to 33 candidates" in client.get(f"/experiments/{version['experiment']}/launch/").text

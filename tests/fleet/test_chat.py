@@ -12,15 +12,17 @@ from portal.services.connections import Credentials
 
 CHOICE = Choice(0, Program(0, 1.0, text="X = 1.5\n"), [], "")
 PLAN = {
-    **{
-        "system_message": "Improve.",
-        "filename": "init.py",
-        "seeds": [],
-        "provider": "openai",
-        "model": "stub",
-    },
-    **{"concurrency": 1, "random_seed": 0, "islands": 1, "population_size": 1},
-    **{"examples": 0, "migration_interval": 1},
+    "system_message": "Improve.",
+    "filename": "init.py",
+    "seeds": [],
+    "provider": "openai",
+    "model": "stub",
+    "concurrency": 1,
+    "random_seed": 0,
+    "islands": 1,
+    "population_size": 1,
+    "examples": 0,
+    "migration_interval": 1,
 }
 
 

@@ -77,7 +77,7 @@ def test_an_experiment_is_written_in_the_browser_from_the_template(page):
     page.get_by_role("button", name="Create").click()
     page.get_by_role("link", name="init.py").click()
     page.get_by_role("link", name="Edit").click()
-    page.get_by_label("Content").fill("raise ValueError('unfinished')")
+    page.get_by_label("Content", exact=True).fill("raise ValueError('unfinished')")
     page.get_by_role("button", name="Save as a new version").click()
     expect(page.get_by_text("Edited init.py")).to_be_visible()
     page.get_by_role("button", name="Test the seed").click()

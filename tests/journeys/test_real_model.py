@@ -1,4 +1,4 @@
-"""Opt-in: REAL_MODEL_URL=http://127.0.0.1:8080/v1 REAL_MODEL=name [REAL_MODEL_KEY=key] scripts/test -k real_model"""
+"""Opt-in: set REAL_MODEL_URL, REAL_MODEL and, if the server wants one, REAL_MODEL_KEY."""
 
 import os
 

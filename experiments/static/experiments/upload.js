@@ -30,7 +30,7 @@
   }
 
   for (const [chosen, other] of [["folder", "archive"], ["archive", "folder"]]) {
-    $(chosen).addEventListener("change", () => {
+    $(chosen).addEventListener("input", () => {
       $(other).value = "";
       offerConfigs([]);
     });

@@ -18,3 +18,6 @@ addEventListener("submit", (event) => {
   form.ariaBusy = "true";
 });
 addEventListener("pageshow", () => document.querySelectorAll("form").forEach((form) => (form.ariaBusy = null)));
+
+// Unfold's handler for file inputs throws on any but its own widget. Listen for "input" on ours instead.
+addEventListener("change", (event) => event.target.matches(".sk-page [type=file]") && event.stopPropagation(), true);
