@@ -7,6 +7,7 @@ import stat
 import struct
 import tarfile
 import tempfile
+import time
 import unicodedata
 import zipfile
 import zlib
@@ -242,8 +243,8 @@ def _read_directory(directory: Path, parent: Node) -> dict[str, Node]:
     return nodes
 
 
-def _incoming(name: str, size: int, mode: int, opener: Callable[[], IO[bytes]]) -> Incoming:
-    return Incoming(name, size, bool(mode & stat.S_IXUSR), opener)
+def _incoming(name: str, size: int, mode: int, opener: Callable[[], IO[bytes]], at: float = 0) -> Incoming:
+    return Incoming(name, size, bool(mode & stat.S_IXUSR), opener, at)
 
 
 def _open_on_disk(path: Path) -> IO[bytes]:
@@ -286,7 +287,8 @@ def _zip_entries(archive: zipfile.ZipFile) -> Iterator[tuple[str, Node]]:
             with opener() as target:
                 yield name, Node(link=target.read(MAX_PATH_BYTES).decode(errors="surrogateescape"))
         elif stat.S_IFMT(mode) in (0, stat.S_IFREG):
-            yield name, Node(file=_incoming(name, member.file_size, mode, opener))
+            written = time.mktime((*member.date_time, 0, 0, -1))  # a zip names no time zone
+            yield name, Node(file=_incoming(name, member.file_size, mode, opener, written))
         else:
             yield name, Node(problem=_SPECIAL)
 
@@ -322,7 +324,7 @@ def _tar_entries(file: IO[bytes]) -> Iterator[tuple[str, Node]]:
         if member.isreg():
             content = cast(Callable[[], IO[bytes]], partial(tar.extractfile, member))
             opener = partial(_Member.open, member.name, content)
-            node = Node(file=_incoming(member.name, member.size, member.mode, opener))
+            node = Node(file=_incoming(member.name, member.size, member.mode, opener, member.mtime))
         elif member.islnk():
             missing = Node(
                 problem=f"is a link to '{printable(member.linkname)}', which is outside the folder"

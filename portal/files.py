@@ -21,6 +21,8 @@ class Incoming:
     size: int
     executable: bool
     open: Callable[[], IO[bytes]]
+    modified: float = 0
+    """In seconds since 1970, where an archive records it."""
 
 
 def printable(name: str) -> str:

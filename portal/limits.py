@@ -21,9 +21,10 @@ class Limit:
 
     def check(self, amount: int, what: str) -> None:
         if amount > self.value:
-            raise InvalidArgumentError(
-                f"{what} is over the limit of {self.value:,} {self.unit} (the setting {self.setting})."
-            )
+            raise InvalidArgumentError(self.refusal(what))
+
+    def refusal(self, what: str) -> str:
+        return f"{what} is over the limit of {self.value:,} {self.unit} (the setting {self.setting})."
 
 
 FOLDER_BYTES = Limit("SKERRY_MAX_FOLDER_BYTES", GB, "bytes")
@@ -33,3 +34,6 @@ CONFIG_DEPTH = Limit("SKERRY_MAX_CONFIG_DEPTH", 50, "levels")
 CONFIG_ALIASES = Limit("SKERRY_MAX_CONFIG_ALIASES", 100, "aliases")
 CANDIDATE_BYTES = Limit("SKERRY_MAX_CANDIDATE_BYTES", MB, "bytes")
 OUTPUT_BYTES = Limit("SKERRY_MAX_OUTPUT_BYTES", MB, "bytes")
+IMPORT_BYTES = Limit("SKERRY_MAX_IMPORT_BYTES", 20 * GB, "bytes")
+IMPORT_FILES = Limit("SKERRY_MAX_IMPORT_FILES", 2_000_000, "files")
+DOCUMENT_BYTES = Limit("SKERRY_MAX_DOCUMENT_BYTES", 256 * MB, "bytes")

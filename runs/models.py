@@ -74,11 +74,15 @@ class Run(Scoped):
 
 class ModelCall(models.Model):
     run = models.ForeignKey(Run, models.CASCADE, related_name="calls")
+    key = ForeignTextField(null=True, help_text="What the files of an imported run call it.")
     model = ForeignTextField()
     prompt_tokens = models.BigIntegerField(null=True)
     completion_tokens = models.BigIntegerField(null=True)
     seconds = models.FloatField(null=True)
     created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "key"], name="call_key")]
 
     def __str__(self) -> str:
         return f"Call {self.pk} to {self.model}"
@@ -99,6 +103,7 @@ class Candidate(models.Model):
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="candidates", db_index=False)
     number = models.IntegerField(help_text="Its place in the run, from 0.")
+    key = ForeignTextField(null=True, help_text="What the files of an imported run call it.")
     score = models.FloatField(null=True, help_text="Null unless the candidate is valid.")
     error = ForeignTextField(blank=True, help_text="Why it is not valid, in short.")
     origin = ForeignTextField(help_text='"seed", or what proposed it.')
@@ -118,7 +123,10 @@ class Candidate(models.Model):
     )
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["run", "number"], name="candidate_number")]
+        constraints = [
+            models.UniqueConstraint(fields=["run", "number"], name="candidate_number"),
+            models.UniqueConstraint(fields=["run", "key"], name="candidate_key"),
+        ]
         indexes = [
             models.Index(fields=["run", "-standing", "number"], name="candidate_leaderboard"),
             models.Index(fields=["run", "digest"], name="candidate_same_text"),

@@ -44,8 +44,8 @@ class Recorder:
         run = self.run
         for call, _ in calls:
             call.run_id = run.pk
-            run.prompt_tokens = _add_known(run.prompt_tokens, call.prompt_tokens)
-            run.completion_tokens = _add_known(run.completion_tokens, call.completion_tokens)
+            run.prompt_tokens = add_known(run.prompt_tokens, call.prompt_tokens)
+            run.completion_tokens = add_known(run.completion_tokens, call.completion_tokens)
         run.call_count += len(calls)
         ModelCall.objects.bulk_create(call for call, _ in calls)
         for call, transcript in calls:
@@ -62,20 +62,27 @@ class Recorder:
         for new in added:
             for evaluation in new.evaluations:
                 evaluation.candidate_id = new.candidate.pk
-                evaluation.score = _finite(evaluation.score)
+                evaluation.score = finite(evaluation.score)
         Evaluation.objects.bulk_create(evaluation for new in added for evaluation in new.evaluations)
 
     def _count(self, candidate: Candidate) -> None:
         run = self.run
         candidate.run_id, candidate.number = run.pk, run.candidate_count
         candidate.error = shorten(candidate.error, ERROR_SUMMARY)
-        candidate.score = _finite(candidate.score)
+        candidate.score = finite(candidate.score)
         run.candidate_count += 1
-        if candidate.score is not None:
-            run.valid_count += 1
-            if run.best_score is None or candidate.score > run.best_score:
-                candidate.is_record = True
-                run.best_score, run.best_number = candidate.score, candidate.number
+        candidate.is_record = self.count_score(candidate.score, candidate.number)
+
+    def count_score(self, score: float | None, number: int) -> bool:
+        """Returns whether it beats all before it."""
+        run = self.run
+        if score is None:
+            return False
+        run.valid_count += 1
+        if run.best_score is not None and score <= run.best_score:
+            return False
+        run.best_score, run.best_number = score, number
+        return True
 
     def log(self, message: str, level: Level = Level.INFO) -> None:
         self.run.events.create(message=message, level=level)
@@ -112,9 +119,9 @@ def add_artifact(run_id: int, name: str, content: IO[bytes]) -> None:
         recorder.run.artifacts.update_or_create(name=name, defaults={"digest": digest, "size": size})
 
 
-def _add_known(total: int | None, amount: int | None) -> int | None:
+def add_known(total: int | None, amount: int | None) -> int | None:
     return total if amount is None else (total or 0) + amount
 
 
-def _finite(score: float | None) -> float | None:
+def finite(score: float | None) -> float | None:
     return score if score is not None and math.isfinite(score) else None

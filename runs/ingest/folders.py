@@ -1,0 +1,200 @@
+"""A read-only view of files, alike for a folder on disk, an archive and a mirror. Free of Django."""
+
+import errno
+import os
+import re
+import stat
+import time
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from fnmatch import fnmatchcase
+from pathlib import Path
+from posixpath import join
+from typing import IO
+
+from portal import limits
+from portal.archives import Node
+from portal.errors import InvalidArgumentError
+
+SETTLING_SECONDS = 2
+MAX_DEPTH = 64
+_NOT_A_FILE = "it is a link, pipe or device, and only plain files are read"
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    path: str
+    size: int
+    modified: float
+    """In seconds since 1970, by the clock of the machine that wrote it."""
+    stamp: str
+    """Differs whenever the content may differ. A folder's differs when a name in it comes or goes."""
+    identity: str
+    """Stays the same while the file is only appended to."""
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def modified_at(self) -> datetime:
+        return datetime.fromtimestamp(min(max(self.modified, 0), 2**33), UTC)
+
+
+class Folder(ABC):
+    """Paths are relative, with "/" between names. No link is followed, and nothing can be written."""
+
+    @abstractmethod
+    def children(self, path: str = "") -> dict[str, bool]:
+        """The names in a folder, each with whether it is a folder. Empty if there is no such folder."""
+
+    @abstractmethod
+    def stat(self, path: str) -> Entry | None: ...
+
+    @abstractmethod
+    def open(self, path: str) -> IO[bytes]:
+        """A seekable stream. Raises OSError."""
+
+    def read(self, path: str) -> bytes:
+        """A whole file, within the limit on one document."""
+        with self.open(path) as file:
+            size = file.seek(0, os.SEEK_END)
+            limits.DOCUMENT_BYTES.check(size, "The file")
+            file.seek(0)
+            return file.read(size)
+
+    def glob(self, pattern: str) -> list[Entry]:
+        """What matches, with numbers in order ("2" before "10").
+
+        `*` stays within one name and a final `**` is every file below. A final wildcard matches no folder.
+        """
+        paths = sorted(self.matches(pattern), key=natural_order)
+        return [entry for path in paths if (entry := self.stat(path))]
+
+    def matches(self, pattern: str, below: str = "") -> Iterator[str]:
+        head, _, rest = pattern.partition("/")
+        if not any(mark in head for mark in "*?["):
+            yield from self.matches(rest, join(below, head)) if rest else [join(below, head)]
+            return
+        for name, is_folder in self.children(below).items():
+            if not fnmatchcase(name, head) or name.startswith("._"):  # macOS adds a "._" twin to each file
+                continue
+            if not is_folder and not rest:
+                yield join(below, name)
+            elif is_folder and (rest or head == "**") and below.count("/") < MAX_DEPTH:
+                yield from self.matches(rest or head, join(below, name))
+
+    def below(self, path: str) -> "Folder":
+        return _Subfolder(self, path) if path else self
+
+
+def natural_order(path: str) -> list[str]:
+    return [part.zfill(20) if index % 2 else part for index, part in enumerate(re.split("([0-9]+)", path))]
+
+
+class _Subfolder(Folder):
+    def __init__(self, parent: Folder, path: str) -> None:
+        self._parent, self._prefix = parent, f"{path}/"
+
+    def children(self, path: str = "") -> dict[str, bool]:
+        return self._parent.children((self._prefix + path).rstrip("/"))
+
+    def stat(self, path: str) -> Entry | None:
+        found = self._parent.stat((self._prefix + path).rstrip("/"))
+        return found and Entry(path, found.size, found.modified, found.stamp, found.identity)
+
+    def open(self, path: str) -> IO[bytes]:
+        return self._parent.open(self._prefix + path)
+
+
+class DiskFolder(Folder):
+    def __init__(self, root: Path) -> None:
+        self._root = os.fspath(root)
+
+    @contextmanager
+    def _enter(self, path: str) -> Iterator[int]:
+        """Descends one name at a time, so that a folder swapped for a link meanwhile leads nowhere."""
+        descriptor = os.open(self._root, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            for name in filter(None, path.split("/")):
+                outer = descriptor
+                descriptor = os.open(
+                    _inward(name), os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=outer
+                )
+                os.close(outer)
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+    def children(self, path: str = "") -> dict[str, bool]:
+        try:
+            with self._enter(path) as folder, os.scandir(folder) as found:
+                return {entry.name: entry.is_dir(follow_symlinks=False) for entry in found}
+        except OSError:
+            return {}
+
+    def stat(self, path: str) -> Entry | None:
+        parent, _, name = path.rpartition("/")
+        try:
+            with self._enter(parent) as folder:
+                found = os.stat(_inward(name or "."), dir_fd=folder, follow_symlinks=False)
+        except OSError:
+            return None
+        # File times are coarse: a second write may leave the same one. So a fresh stamp changes once more.
+        fresh = abs(time.time() - found.st_mtime) < SETTLING_SECONDS
+        stamp = f"{found.st_size}:{found.st_mtime_ns}:{found.st_ctime_ns}{'?' * fresh}"
+        return Entry(path, found.st_size, found.st_mtime, stamp, str(found.st_ino))
+
+    def open(self, path: str) -> IO[bytes]:
+        parent, _, name = path.rpartition("/")
+        with self._enter(parent) as folder:
+            if not stat.S_ISREG(os.stat(_inward(name), dir_fd=folder, follow_symlinks=False).st_mode):
+                raise OSError(errno.EINVAL, _NOT_A_FILE)
+            return os.fdopen(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb")
+
+
+def _inward(name: str) -> str:
+    if name == ".." or "\0" in name:
+        raise _missing()
+    return name
+
+
+def _missing() -> OSError:
+    return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
+
+
+class ArchiveFolder(Folder):
+    """A tree from `portal.archives.archive_tree`, read in place. Give the archive's digest if it is known."""
+
+    def __init__(self, tree: Node, digest: str = "") -> None:
+        self._tree, self._tag = tree, digest[:16] or uuid.uuid4().hex
+
+    def _find(self, path: str) -> Node | None:
+        node: Node | None = self._tree
+        for name in filter(None, path.split("/")):
+            node = node and node.children.get(name)
+        return node
+
+    def children(self, path: str = "") -> dict[str, bool]:
+        node = self._find(path)
+        return {name: child.is_folder for name, child in node.children.items()} if node else {}
+
+    def stat(self, path: str) -> Entry | None:
+        if not (node := self._find(path)):
+            return None
+        size, modified = (node.file.size, node.file.modified) if node.file else (0, 0)
+        return Entry(path, size, modified, self._tag, self._tag)
+
+    def open(self, path: str) -> IO[bytes]:
+        if not (node := self._find(path)):
+            raise _missing()
+        if not node.file:
+            raise OSError(errno.EINVAL, _NOT_A_FILE)
+        try:
+            return node.file.open()
+        except InvalidArgumentError as error:
+            raise OSError(errno.EIO, str(error)) from None

@@ -1,0 +1,201 @@
+"""One pass of a reader over a run's folder: what is new in it, and the commits that record it as read."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from django.db import transaction
+from django.db.models import F
+
+from portal import leases
+from portal.bulk import insert
+from portal.errors import InvalidArgumentError
+from portal.models import Lease
+from portal.text import shorten, storable
+from runs.ingest import tails
+from runs.ingest.folders import Entry, Folder
+from runs.ingest.liveness import Liveness, Process
+from runs.ingest.models import Cursor, Damage, Origin
+from runs.ingest.store import Store, slices
+from runs.ingest.tails import UNREADABLE, Chunk, Position, explain, parse_json
+from runs.recorder import recording
+
+T = TypeVar("T")
+
+BATCH_FILES = 400
+BATCH_BYTES = 4 * tails.BLOCK
+_NOTES, _TAILS, _FOLDERS = ":notes", ":tails", ":folders"  # any other scope is a pattern
+
+
+@dataclass
+class Batch(Generic[T]):
+    """Some of the files that match a pattern and differ from when they were last committed."""
+
+    pattern: str
+    files: list[tuple[Entry, T]] = field(default_factory=list)
+    """With what the parser made of each. Damaged ones are not here."""
+    removed: list[str] = field(default_factory=list)
+    """Paths that were read before, and are gone."""
+    stamps: dict[str, str] = field(default_factory=dict)
+    damage: dict[str, str] = field(default_factory=dict)
+    size: int = 0
+    folder_stamp: str = ""
+
+
+class Reading:
+    def __init__(
+        self,
+        run_id: int,
+        folder: Folder,
+        lease: Lease,
+        look: Callable[[Process], Liveness] = lambda process: Liveness.UNKNOWN,
+    ) -> None:
+        self.run_id, self.folder = run_id, folder
+        self.process: Process | None = None
+        self.alive = Liveness.UNKNOWN
+        self._lease, self._look = lease, look
+
+    def tail(self, path: str, parse: Callable[[bytes], T] = parse_json) -> Iterator[Chunk[T]]:
+        """The lines added since the last committed chunk. A last line with no line break waits.
+
+        Commit the chunks in order. A file that is missing yields nothing, and what came from it stays.
+        """
+        if not (entry := self.folder.stat(path)):
+            return
+        try:
+            with self.folder.open(path) as file:
+                yield from tails.follow(file, entry, Position(*self._load(_TAILS, path) or ()), parse)
+        except (OSError, InvalidArgumentError) as error:
+            with self.commit():
+                self.report(path, explain(error))
+
+    def changed(
+        self, pattern: str, parse: Callable[[bytes], T] = parse_json, *, never_rewritten: bool = False
+    ) -> Iterator[Batch[T]]:
+        """The files that are new or may have changed since they were committed, in `Folder.glob`'s order.
+
+        A file can come again with the same content. `never_rewritten` is for the files of one folder that
+        are only ever renamed into or out of it: while the folder stands still, they are not looked at.
+        """
+        folder = self.folder.stat(pattern.rpartition("/")[0]) if never_rewritten else None
+        if folder and folder.stamp == self._load(_FOLDERS, pattern):
+            return
+        seen = dict(self._cursors(pattern).values_list("key", "value"))
+        entries = {storable(entry.path): entry for entry in self.folder.glob(pattern)}
+        batch: Batch[T] = Batch(pattern, removed=sorted(seen.keys() - entries.keys()))
+        for path, entry in entries.items():
+            if seen.get(path) == entry.stamp:
+                continue
+            if len(batch.stamps) >= BATCH_FILES or batch.size >= BATCH_BYTES:
+                yield batch
+                batch = Batch(pattern)
+            batch.stamps[path] = entry.stamp
+            batch.size += entry.size
+            try:
+                batch.files.append((entry, parse(self.folder.read(entry.path))))
+            except UNREADABLE as error:
+                batch.damage[path] = explain(error)
+                if isinstance(error, OSError):  # which may pass, so it is tried again
+                    batch.stamps[path], folder = "", None
+        batch.folder_stamp = folder.stamp if folder else ""
+        if batch.stamps or batch.removed or folder:
+            yield batch
+
+    def load(self, path: str, parse: Callable[[bytes], T] = parse_json) -> T | None:
+        """A small file as it is now, changed or not. None if it is missing, or damaged, which is reported."""
+        value, problem = None, ""
+        try:
+            value = parse(self.folder.read(path))
+        except FileNotFoundError:
+            pass
+        except UNREADABLE as error:
+            problem = explain(error)
+        reported = self._damage(path).filter(line=0).values_list("message", flat=True).first()
+        if (reported or "") != _message(problem):
+            with self.commit():
+                self.report(path, problem)
+        return value
+
+    @contextmanager
+    def commit(self, *consumed: Chunk[Any] | Batch[Any]) -> Iterator[Store]:
+        """A transaction in which rows are written and their source is marked as read: both, or neither.
+
+        It raises LeaseLostError if another worker has taken over. Open pages are redrawn after it.
+        """
+        with transaction.atomic():
+            leases.check(self._lease)
+            with recording(self.run_id) as recorder:
+                size = sum(self._pass(it) if isinstance(it, Chunk) else self._mark(it) for it in consumed)
+                yield Store(recorder.run)
+                if size:
+                    Origin.objects.filter(pk=self.run_id).update(bytes_read=F("bytes_read") + size)
+
+    def recall(self, key: str, default: Any = None) -> Any:
+        value = self._load(_NOTES, key)
+        return default if value is None else value
+
+    def remember(self, key: str, value: Any) -> None:
+        """Keep a JSON value for later readings. Call it inside `commit`."""
+        self._save(_NOTES, {key: value})
+
+    def rewind(self, source: str) -> None:
+        """Have a tailed path, or a pattern, come again from its start. Call it inside `commit`."""
+        self._cursors(source).delete()
+        for scope in (_TAILS, _FOLDERS):
+            self._cursors(scope).filter(key=source).delete()
+
+    def report(self, path: str, message: str, line: int = 0) -> None:
+        """Report damage that no parser saw; an empty message withdraws it. Call it inside `commit`.
+
+        The report goes when that file or line is read again.
+        """
+        self._damage(path).filter(line=line).delete()
+        self._add_damage([(path, line, message)] if message else [])
+
+    def liveness(self, process: Process) -> Liveness:
+        """Whether the run's writer exists, as seen from the machine that has the folder.
+
+        Ask at every reading while it matters: the run is then read again when the answer changes.
+        """
+        self.process, self.alive = process, self._look(process)
+        return self.alive
+
+    def _pass(self, chunk: Chunk[Any]) -> int:
+        self._save(_TAILS, {chunk.path: list(chunk.end)})
+        self._damage(chunk.path).exclude(line__range=(1, chunk.start.line)).delete()
+        self._damage(chunk.path).filter(line__in=[min(chunk.damage, default=0)]).delete()
+        self._add_damage([(chunk.path, line, message) for line, message in chunk.damage.items()])
+        return len(chunk.data)
+
+    def _mark(self, batch: Batch[Any]) -> int:
+        for part in slices([*batch.removed, *batch.stamps]):
+            self._cursors(batch.pattern).filter(key__in=part).delete()
+            Damage.objects.filter(run=self.run_id, path__in=part).delete()
+        self._save(batch.pattern, batch.stamps)
+        if batch.folder_stamp:
+            self._save(_FOLDERS, {batch.pattern: batch.folder_stamp})
+        self._add_damage([(path, 0, message) for path, message in batch.damage.items()])
+        return batch.size
+
+    def _cursors(self, scope: str) -> Any:
+        return Cursor.objects.filter(run=self.run_id, scope=scope)
+
+    def _load(self, scope: str, key: str) -> Any:
+        return self._cursors(scope).filter(key=key).values_list("value", flat=True).first()
+
+    def _save(self, scope: str, values: dict[str, Any]) -> None:
+        assert transaction.get_connection().in_atomic_block, "call this inside Reading.commit"
+        self._cursors(scope).filter(key__in=values).delete()
+        insert(Cursor, ("run", "scope", "key", "value"), [(self.run_id, scope, *it) for it in values.items()])
+
+    def _damage(self, path: str) -> Any:
+        return Damage.objects.filter(run=self.run_id, path=path)
+
+    def _add_damage(self, found: list[tuple[str, int, str]]) -> None:
+        rows = [(self.run_id, path, line, _message(text)) for path, line, text in found]
+        insert(Damage, ("run", "path", "line", "message"), rows)
+
+
+def _message(text: str) -> str:
+    return str(storable(shorten(text, 500)))
