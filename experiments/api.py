@@ -27,6 +27,7 @@ from portal.api.base import (
     read_query,
 )
 from portal.models import Role
+from portal.previews import ConfirmForm
 from portal.services.access import choose_team
 from runs.serializers import RunDetailSerializer
 
@@ -177,24 +178,24 @@ class ExperimentViewSet(ScopedViewSet[Experiment]):
         )
 
     @extend_schema(
-        request=form_schema(forms.LaunchForm, *(launcher.options_form for launcher in launchers.values())),
+        request=form_schema(
+            forms.LaunchForm, ConfirmForm, *(launcher.options_form for launcher in launchers.values())
+        ),
         responses={200: dict, 201: RunDetailSerializer},
     )
     @action(detail=True, methods=["post"])
     def launch(self, request: Request, pk: str) -> Response:
         experiment, data = self.get_object(), body(request)
+        confirmed, dry_run = ConfirmForm.take_from(data)
         values = read_form(
             forms.LaunchForm, {n: data.pop(n) for n in forms.LaunchForm.base_fields if n in data}
         )
         launcher = launchers.named(values["backend"] or "fleet")
         version, options = experiment.version(values["version"]), read_form(launcher.options_form, data)
-        if values["dry_run"]:
-            return Response(
-                services.preview(actor=actor(request), version=version, launcher=launcher, options=options)
-            )
-        run = services.launch(
-            actor=actor(request), version=version, launcher=launcher, name=values["name"], options=options
-        )
+        wanted = {"version": version, "launcher": launcher, "name": values["name"], "options": options}
+        if dry_run:
+            return Response(services.preview(actor=actor(request), **wanted).as_document())
+        run = services.launch(actor=actor(request), confirmed=confirmed, **wanted)
         return Response(RunDetailSerializer(run, context={"request": request}).data, status=201)
 
 

@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,11 @@ from experiments import bundled
 from experiments.folders import Folder, SeveralConfigsError, default_name
 from portal.archives import write_tar
 from portal.cli.client import Client, connect, given
-from portal.cli.output import answer, can_ask, command, notice, plain, table
+from portal.cli.output import answer, can_ask, command, confirmed, notice, plain, preview_text, table
 from portal.errors import AuthError, InvalidArgumentError
 from portal.files import decode_text
 from portal.limits import CANDIDATE_BYTES
-from runs.cli import Document, follow, yes_option
+from runs.cli import Document, dry_run_option, follow, yes_option
 
 SEED_WAIT_SECONDS = 10
 
@@ -96,69 +97,104 @@ def evaluate(program: Path | None, timeout: float | None, **source: Any) -> None
 @click.option("--max-candidates", type=int, metavar="N", help="Default: max_iterations times the islands.")
 @click.option("--concurrency", type=int, metavar="N", help="Model calls at once.")
 @click.option("--seed", type=int, metavar="N", help="Reproduces a run at concurrency 1.")
-@click.option("--dry-run", is_flag=True, help="Say what would be launched.")
 @click.option("--no-wait", is_flag=True, help="Return once the run has started.")
+@dry_run_option
 @yes_option
-def run(folder: Path, config: str | None, team: str | None, experiment: str | None, **options: Any) -> None:
+def run(
+    folder: Path,
+    config: str | None,
+    team: str | None,
+    experiment: str | None,
+    no_wait: bool,
+    yes: bool,
+    **options: Any,
+) -> None:
     """Evolve the program of FOLDER, and follow the run. Ctrl-C leaves it running."""
-    no_wait, _ = options.pop("no_wait"), options.pop("yes")
-    client, version = upload(folder, config, team, experiment, needs_workers=not options["dry_run"])
-    if options["connection"] is None:
-        options["base_url"] = options["base_url"] or os.environ.get("OPENAI_BASE_URL")
-        options["api_key"] = os.environ.get("OPENAI_API_KEY")
-    launched = _launch(client, version, options)
+    entries = entry_points(group="skerry.launches", name=options["backend"])
+    kind: type[Launch] = next((entry.load() for entry in entries), Launch)
+    with ExitStack() as stack:
+        launch = kind(read_folder(stack, folder, config), folder, options)
+        name = experiment or default_name(folder.resolve().name)
+        client, version = _send(launch.to_upload(), name, team, needs_workers=not options["dry_run"])
+    launched = launch.send(client, version, yes=yes)
     if options["dry_run"]:
-        return answer(
-            launched, table(["Dry run", ""], [row for row in launched.items() if row[1] is not None])
-        )
+        return answer(launched, f"Dry run\n{preview_text(launched)}")
     notice(f"Run {launched['id']}: {launched['url']}")
-    # Even without waiting, stay a moment for the seed's verdict, which can stop the launch.
-    deadline = time.monotonic() + SEED_WAIT_SECONDS
-    return follow(
-        client, launched, lambda run: no_wait and (run["state"] != "queued" or time.monotonic() > deadline)
-    )
+    return launch.attend(client, launched, wait=not no_wait)
 
 
-def _launch(client: Client, version: Document, options: dict[str, Any]) -> Document:
-    """Launch, asking for a model or a key if the portal says that one is missing."""
-    while True:
-        try:
-            launched: Document = client.post(
-                f"experiments/{version['experiment']}/launch/", version=version["number"], **options
-            )
-            return launched
-        except (InvalidArgumentError, AuthError) as error:
-            if can_ask() and "models" in error.details:
-                notice(str(error))
-                options["model"] = click.prompt("Model", err=True)
-            elif can_ask() and "needs_key" in error.details:
-                notice(str(error))
-                options["api_key"] = click.prompt(
-                    "OpenAI API key, for this run only", hide_input=True, err=True
+class Launch:
+    """What `skerry run` does on this machine. A backend's subclass is an entry point in `skerry.launches`."""
+
+    address_variable = ""
+    key_variable = ""
+    """Only the chosen backend's variables are read, so no vendor is sent another's key."""
+
+    def __init__(self, folder: Folder, path: Path, options: dict[str, Any]) -> None:
+        self.folder, self.path, self.options = folder, path, options
+        if self.key_variable and options["connection"] is None:
+            options["base_url"] = options["base_url"] or os.environ.get(self.address_variable)
+            options["api_key"] = os.environ.get(self.key_variable)
+
+    def to_upload(self) -> Folder:
+        return self.folder
+
+    def send(self, client: Client, version: Document, *, yes: bool) -> Document:
+        """Launch, asking for a model, a key or a yes if the portal says that one is missing."""
+        path, options = f"experiments/{version['experiment']}/launch/", self.options
+        while True:
+            try:
+                launched: Document = confirmed(
+                    lambda agreed: client.post(path, version=version["number"], confirm=agreed, **options),
+                    yes=yes,
                 )
-            else:
-                raise
+                return launched
+            except (InvalidArgumentError, AuthError) as error:
+                if can_ask() and "models" in error.details:
+                    notice(str(error))
+                    options["model"] = click.prompt("Model", err=True)
+                elif can_ask() and "needs_key" in error.details:
+                    notice(str(error))
+                    options["api_key"] = click.prompt(
+                        f"{self.key_variable}, for this run only", hide_input=True, err=True
+                    )
+                else:
+                    raise
+
+    def attend(self, client: Client, run: Document, *, wait: bool) -> None:
+        # Even without waiting, stay a moment for the seed's verdict, which can stop the launch.
+        deadline = time.monotonic() + SEED_WAIT_SECONDS
+        follow(
+            client, run, lambda now: not wait and (now["state"] != "queued" or time.monotonic() > deadline)
+        )
+
+
+class FleetLaunch(Launch):
+    address_variable, key_variable = "OPENAI_BASE_URL", "OPENAI_API_KEY"
 
 
 def upload(
-    folder: Path, config: str | None, team: str | None, experiment: str | None, *, needs_workers: bool = True
+    folder: Path, config: str | None, team: str | None, experiment: str | None
 ) -> tuple[Client, Document]:
     """Send a folder, or an archive of one. What is left out never leaves this machine."""
     with ExitStack() as stack:
-        found = _read(stack, folder, config)
-        archive = stack.enter_context(tempfile.TemporaryFile())
+        name = experiment or default_name(folder.resolve().name)
+        return _send(read_folder(stack, folder, config), name, team, needs_workers=True)
+
+
+def _send(found: Folder, name: str, team: str | None, *, needs_workers: bool) -> tuple[Client, Document]:
+    with tempfile.TemporaryFile() as archive:
         write_tar(found.files.values(), archive)
         if found.left_out:
             notice(f"Left out: {', '.join(found.left_out[:20])}{', ...' if found.left_out[20:] else ''}")
         client = connect(needs_workers=needs_workers)
-        name = experiment or default_name(folder.resolve().name)
         fields = given({"name": name, "team": team, "config": found.config_path})
         return client, client.call(
             "POST", "experiments/", data=fields, files={"file": ("folder.tar", archive)}
         )
 
 
-def _read(stack: ExitStack, folder: Path, config: str | None) -> Folder:
+def read_folder(stack: ExitStack, folder: Path, config: str | None) -> Folder:
     if config and Path(config).is_file() and Path(config).resolve().is_relative_to(folder.resolve()):
         config = Path(config).resolve().relative_to(folder.resolve()).as_posix()  # as the shell completes it
     try:
@@ -169,4 +205,4 @@ def _read(stack: ExitStack, folder: Path, config: str | None) -> Folder:
         if not can_ask():
             raise
         choices = click.Choice([plain(choice) for choice in error.details["choices"]])
-        return _read(stack, folder, click.prompt("Which config", type=choices, err=True))
+        return read_folder(stack, folder, click.prompt("Which config", type=choices, err=True))

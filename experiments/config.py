@@ -71,6 +71,7 @@ class Config(_Section):
     evaluator: FilePath = "evaluator.py"
     system_message: FilePath
     skerry: FleetOptions = Field(default=FleetOptions(), description="a section of indented keys")
+    cloud_type: Any = None
     warnings: list[str] = []
 
     @property
@@ -88,6 +89,8 @@ _KEYS: dict[str, dict[str, Any]] = {
 def read_config(files: Mapping[str, Incoming], config_path: str) -> Config:
     config = parse_config(_read(files, config_path, CONFIG_BYTES), config_path)
     for key in ("initial_program", "evaluator", "system_message"):
+        if key == "evaluator" and config.cloud_type == "hybrid":
+            continue  # it may stay on its owner's machine
         path = getattr(config, key)
         try:
             _find(files, path) if key == "evaluator" else read_text(files, path)

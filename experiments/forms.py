@@ -79,6 +79,3 @@ class EvaluateForm(VersionForm):
 class LaunchForm(VersionForm):
     name = forms.CharField(required=False, max_length=120)
     backend = forms.CharField(required=False, help_text="Default: fleet. The other fields are its options.")
-    dry_run = forms.BooleanField(
-        required=False, help_text="Answer with what a launch would do, and start nothing."
-    )

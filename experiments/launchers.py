@@ -9,6 +9,7 @@ from django import forms
 from experiments.models import Version
 from portal.models import User
 from portal.plugins import Registry
+from portal.previews import Preview
 from runs.models import Run
 
 
@@ -30,10 +31,11 @@ class Launcher:
     label: str
     options_form: type[forms.Form]
     page_form: type[LaunchPageForm]
-    preview: Callable[[User, Version, dict[str, Any]], dict[str, Any]]
-    """What a launch would do, for a dry run. It starts nothing and spends nothing."""
+    preview: Callable[[User, Version, str, dict[str, Any]], Preview]
+    """What a launch would do. It comes before every launch, and is all that a dry run does."""
     launch: Callable[[User, Version, str, dict[str, Any]], Run]
     """Called in a transaction. It records what is wanted; workers do the rest."""
+    submit: str = "Launch"
 
 
 launchers = Registry("backend for experiments", Launcher)

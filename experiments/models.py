@@ -70,6 +70,12 @@ class Version(models.Model):
     def config(self) -> Config:
         return read_config(self.files, self.config_path)
 
+    def require_evaluator(self) -> None:
+        if self.config.evaluator not in self.files:
+            raise InvalidArgumentError(
+                f"{self} does not hold its evaluator, {self.config.evaluator}, so the portal cannot score it."
+            )
+
     def text(self, path: str) -> str:
         return read_text(self.files, path)
 

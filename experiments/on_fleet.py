@@ -12,6 +12,7 @@ from fleet import services
 from fleet.forms import MOST_CANDIDATES, ModelForm, model_choices, read_model_choice
 from fleet.plan import Plan
 from portal.models import Connection, User
+from portal.previews import Preview
 from runs.models import Run
 
 
@@ -92,11 +93,13 @@ def _plan(actor: User, version: Version, options: dict[str, Any]) -> tuple[Plan,
 
 
 @transaction.atomic
-def _preview(actor: User, version: Version, options: dict[str, Any]) -> dict[str, Any]:
+def _preview(actor: User, version: Version, name: str, options: dict[str, Any]) -> Preview:
+    version.require_evaluator()
     plan, connection, budget = _plan(actor, version, options)
     transaction.set_rollback(True)  # a dry run keeps no key
     shown = plan.model_dump(include={"model", "islands", "population_size", "concurrency"})
-    return {"candidates": budget, "address": connection.address if connection else None, **shown}
+    facts = {"candidates": budget, "address": connection.address if connection else None, **shown}
+    return Preview(facts=facts, warnings=version.config.warnings)
 
 
 def _launch(actor: User, version: Version, name: str, options: dict[str, Any]) -> Run:

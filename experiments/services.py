@@ -16,6 +16,7 @@ from portal.errors import InvalidArgumentError
 from portal.files import Incoming, safe_path
 from portal.limits import CANDIDATE_BYTES
 from portal.models import Role, Team, User
+from portal.previews import Preview
 from portal.services.access import audit, choose_team, require_role, require_site_admin
 from runs.models import Level, Run
 from runs.recorder import recording
@@ -129,6 +130,7 @@ def set_grant(
 def evaluate(*, actor: User, version: Version, program: str = "", seconds: float | None = None) -> Job:
     """Ask the workers to score one program: the seed, unless another is given."""
     require_role(actor, version.experiment.team, Role.MEMBER)
+    version.require_evaluator()
     filename = version.config.initial_program
     CANDIDATE_BYTES.check(len(program.encode(errors="replace")), "The program")
     files = {filename: program or version.text(filename)}
@@ -138,19 +140,32 @@ def evaluate(*, actor: User, version: Version, program: str = "", seconds: float
     return job
 
 
-def preview(*, actor: User, version: Version, launcher: Launcher, options: dict[str, Any]) -> dict[str, Any]:
+def preview(
+    *, actor: User, version: Version, launcher: Launcher, name: str, options: dict[str, Any]
+) -> Preview:
     require_role(actor, version.experiment.team, Role.MEMBER)
-    return launcher.preview(actor, version, options)
+    return launcher.preview(actor, version, name or version.experiment.name, options)
 
 
-def launch(*, actor: User, version: Version, launcher: Launcher, name: str, options: dict[str, Any]) -> Run:
-    require_role(actor, version.experiment.team, Role.MEMBER)
+def launch(
+    *,
+    actor: User,
+    version: Version,
+    launcher: Launcher,
+    name: str,
+    options: dict[str, Any],
+    confirmed: bool | str = False,
+) -> Run:
+    previewed = preview(actor=actor, version=version, launcher=launcher, name=name, options=options)
+    previewed.require_yes({**options, "version": version.pk}, confirmed)
     with transaction.atomic():
-        run = launcher.launch(actor, version, name or version.experiment.name, options)
+        run = launcher.launch(
+            actor, version, name or version.experiment.name, {**options, **previewed.findings}
+        )
         Pin.objects.create(run=run, version=version)
         with recording(run.pk) as recorder:
             recorder.log(f"Launched by {actor} from {version}.")
-            for warning in version.config.warnings:
+            for warning in previewed.warnings:
                 recorder.log(warning, Level.WARNING)
     return run
 

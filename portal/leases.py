@@ -31,17 +31,28 @@ class LeaseLostError(Exception):
 
 def acquire(name: str) -> Lease | None:
     """Take the lease, or return None if it has a holder. It is renewed until `release`."""
+    if lease := _create(name, socket.gethostname(), os.getpid(), LIFETIME):
+        _held.add(lease.pk)
+        _start_keeper()
+    return lease
+
+
+def lend(name: str, holder: str, lifetime: timedelta) -> Lease | None:
+    """Take the lease for a program on another machine. It lapses unless `prolong` is called in time."""
+    return _create(name, f"remote {holder}", 0, lifetime)
+
+
+def prolong(lease: Lease, lifetime: timedelta) -> None:
+    Lease.objects.filter(pk=lease.pk).update(expires_at=Now() + lifetime)
+
+
+def _create(name: str, host: str, pid: int, lifetime: timedelta) -> Lease | None:
     try:
         with transaction.atomic():
             Lease.objects.filter(name=name, expires_at__lt=Now()).delete()
-            lease = Lease.objects.create(
-                name=name, host=socket.gethostname(), pid=os.getpid(), expires_at=Now() + LIFETIME
-            )
+            return Lease.objects.create(name=name, host=host, pid=pid, expires_at=Now() + lifetime)
     except IntegrityError:
         return None
-    _held.add(lease.pk)
-    _start_keeper()
-    return lease
 
 
 def release(lease: Lease) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from typing import Any
 
 # PostgreSQL refuses NUL, and no database encodes half of a surrogate pair.
@@ -27,3 +28,15 @@ def shorten(text: str, length: int) -> str:
         return text
     half = (length - 3) // 2
     return f"{text[:half]} … {text[-half:]}"
+
+
+def labelled(facts: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """A document's fields as labels and text for people, without the empty ones."""
+
+    def text(value: Any) -> str:
+        if isinstance(value, list):
+            return "\n".join(map(str, value[:50])) + (f"\nand {len(value) - 50:,} more" if value[50:] else "")
+        return str(value)
+
+    shown = {name: value for name, value in facts.items() if value not in (None, "", [])}
+    return [(name.replace("_", " ").capitalize(), text(value)) for name, value in shown.items()]

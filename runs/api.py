@@ -11,9 +11,10 @@ from rest_framework.response import Response
 from rest_framework.serializers import BaseSerializer
 
 from portal.api.base import BINARY, ID, ScopedViewSet, actor, body, query_schema, read_form, read_query
+from portal.previews import ConfirmForm
 from runs import results, selectors, serializers, services
 from runs.models import Run
-from runs.registries import backends
+from runs.registries import backend_of, backends
 
 
 class CandidatesQuery(forms.Form):
@@ -29,12 +30,11 @@ class EventsQuery(forms.Form):
     after = forms.IntegerField(required=False, min_value=0, help_text="Only events with a higher id.")
 
 
-class ConfirmForm(forms.Form):
-    confirm = forms.BooleanField(required=False)
-
-
 def _describe_actions() -> str:
-    lines = ["Take one of the run's `actions`. One that spends or destroys needs `confirm: true`.\n"]
+    lines = [
+        "Take one of the run's `actions`. One that spends or destroys is refused with a `preview` until "
+        "`confirm` is true, or is that refusal's `seal`. `dry_run: true` answers with the preview alone.\n"
+    ]
     for backend_name, backend in backends.items():
         for name, entry in backend.actions.items():
             fields = "".join(f" `{key}`: {field.help_text}" for key, field in entry.form.base_fields.items())
@@ -78,7 +78,9 @@ class RunViewSet(ScopedViewSet[Run]):
     @extend_schema(parameters=query_schema(EventsQuery), responses=serializers.EventSerializer(many=True))
     @action(detail=True, filter_backends=[])
     def events(self, request: Request, pk: str) -> Response:
-        rows = self.get_object().events.filter(pk__gt=read_query(EventsQuery, request)["after"] or 0)
+        run = self.get_object()
+        backend_of(run).before_log_is_read(run)
+        rows = run.events.filter(pk__gt=read_query(EventsQuery, request)["after"] or 0)
         return self.page_of(rows, serializers.EventSerializer)
 
     @extend_schema(
@@ -105,8 +107,12 @@ class RunViewSet(ScopedViewSet[Run]):
     def act(self, request: Request, pk: str, name: str) -> Response:
         run, data = self.get_object(), body(request)
         found = services.find_action(actor=actor(request), run=run, name=name)
-        confirmed = read_form(ConfirmForm, {"confirm": data.pop("confirm", False)})["confirm"]
+        confirmed, dry_run = ConfirmForm.take_from(data)
         values = read_form(found.form, data)
+        if dry_run:
+            return Response(
+                services.preview(actor=actor(request), run=run, name=name, values=values).as_document()
+            )
         run = services.act(actor=actor(request), run=run, name=name, values=values, confirmed=confirmed)
         return Response(self.get_serializer(run).data)
 

@@ -9,9 +9,9 @@ from typing import Any
 import click
 
 from portal.cli.client import Client, connect
-from portal.cli.output import answer, command, confirm, notice, plain, table, wants_json
+from portal.cli.output import answer, command, confirmed, notice, plain, preview_text, table, wants_json
 from portal.cli.saving import output_option, save_new
-from portal.errors import ERROR_TYPES, InvalidArgumentError
+from portal.errors import ERROR_TYPES
 
 ACTIVE = ("queued", "running")
 
@@ -20,6 +20,9 @@ Document = dict[str, Any]
 run_argument = click.argument("run_id", metavar="RUN", type=click.IntRange(1, 10**17))
 yes_option = click.option(
     "--yes", "-y", is_flag=True, help="Answer yes if the backend asks for confirmation."
+)
+dry_run_option = click.option(
+    "--dry-run", is_flag=True, help="Show the cost and the changes, and do nothing."
 )
 
 
@@ -111,19 +114,22 @@ def action_command(name: str, summary: str, *, needs_workers: bool = False) -> c
     @command(name)
     @run_argument
     @yes_option
-    def act(run_id: int, yes: bool, **fields: Any) -> None:
-        client, path = connect(needs_workers=needs_workers), f"runs/{run_id}/actions/{name}/"
-        try:
-            run = client.post(path, confirm=yes, **fields)
-        except InvalidArgumentError as error:
-            if "question" not in error.details:
-                raise
-            confirm(error.details["question"], yes=False)
-            run = client.post(path, confirm=True, **fields)
-        show_run(run)
+    @dry_run_option
+    def act(run_id: int, yes: bool, dry_run: bool, **fields: Any) -> None:
+        take_action(run_id, name, fields, yes=yes, dry_run=dry_run, needs_workers=needs_workers)
 
     act.help = summary
     return act
+
+
+def take_action(
+    run_id: int, name: str, fields: Document, *, yes: bool, dry_run: bool, needs_workers: bool
+) -> None:
+    client, path = connect(needs_workers=needs_workers and not dry_run), f"runs/{run_id}/actions/{name}/"
+    if dry_run:
+        preview = client.post(path, dry_run=True, **fields)
+        return answer(preview, preview_text(preview) or "Nothing stands in the way.")
+    return show_run(confirmed(lambda agreed: client.post(path, confirm=agreed, **fields), yes=yes))
 
 
 pause = action_command("pause", "Pause a run.")
@@ -150,6 +156,8 @@ def show_run(run: Document) -> None:
         **run["facts"],
         "Page": run["url"],
     }
+    for text in run["notices"]:
+        notice(f"Warning: {text}")
     answer(run, table([f"Run {run['id']}", run["name"]], [row for row in rows.items() if row[1]]))
 
 

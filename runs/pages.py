@@ -32,6 +32,7 @@ def run(request: PageRequest, pk: int, tab: str = "overview") -> HttpResponse:
     context: dict[str, Any] = {
         "run": run,
         "backend": backend_of(run),
+        "notices": backend_of(run).notices(run),
         "actions": allowed_actions(run) if has_role(request.user, run.team, Role.MEMBER) else {},
         "poll_seconds": 1 if run.state in ACTIVE else 4,
         "tabs": tabs,
@@ -49,12 +50,15 @@ def run(request: PageRequest, pk: int, tab: str = "overview") -> HttpResponse:
 def act(request: PageRequest, pk: int, name: str) -> HttpResponse:
     run = find(Run, request, pk)
     action = services.find_action(actor=request.user, run=run, name=name)
+    confirmed = request.POST.get("confirm", False) if action.preview else True
     return form_page(
         request,
-        bind(request, action.form),
-        lambda values: services.act(actor=request.user, run=run, name=name, values=values, confirmed=True),
+        bind(request, action.form, initial=action.initial(run)),
+        lambda values: services.act(
+            actor=request.user, run=run, name=name, values=values, confirmed=confirmed
+        ),
         title=action.label,
-        submit=action.label,
+        submit="Preview" if action.preview else action.label,
         intro=action.question,
         crumbs=crumbs_to(Run, run),
     )

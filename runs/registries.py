@@ -9,6 +9,7 @@ from django.http import HttpRequest
 
 from portal.models import User
 from portal.plugins import Registry
+from portal.previews import Preview
 from runs.models import Run, RunState
 from runs.recorder import Recorder
 
@@ -24,12 +25,24 @@ class Action:
     form: type[forms.Form] = forms.Form
     question: str = ""
     """Set for an action that spends or destroys. It is not performed without a yes."""
+    preview: Callable[[Run, User, dict[str, Any]], Preview] | None = None
+    """In place of `question`, where the cost or the changes have to be worked out first."""
+    initial: Callable[[Run], dict[str, Any]] = lambda run: {}
+    """What the page's form starts with."""
+    obstacle: Callable[[Run], str] = lambda run: ""
+    """Why it is not possible although the state allows it. Lists ask too, so it must make no query."""
+    then: Callable[[Run], None] = lambda run: None
+    """Called after the commit, for a first try whose refusal the user should hear of at once."""
 
 
 @dataclass(frozen=True)
 class Backend:
     label: str
     actions: Mapping[str, Action] = field(default_factory=dict)
+    notices: Callable[[Run], list[str]] = lambda run: []
+    """What needs attention now. Shown on every tab, and with the answer to every action."""
+    before_log_is_read: Callable[[Run], None] = lambda run: None
+    """For a backend that fetches its log only while someone reads it."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +93,10 @@ def backend_of(run: Run) -> Backend:
 
 
 def allowed_actions(run: Run) -> dict[str, Action]:
-    return {name: action for name, action in backend_of(run).actions.items() if run.state in action.states}
+    actions = backend_of(run).actions.items()
+    return {
+        name: action for name, action in actions if run.state in action.states and not action.obstacle(run)
+    }
 
 
 def facts_about(run: Run) -> list[Fact]:

@@ -4,7 +4,7 @@ from rest_framework import serializers
 
 from runs import selectors
 from runs.models import Artifact, Candidate, Evaluation, Event, Run
-from runs.registries import allowed_actions, facts_about
+from runs.registries import allowed_actions, backend_of, facts_about
 
 
 class RunSerializer(serializers.ModelSerializer[Run]):
@@ -35,9 +35,13 @@ class RunSerializer(serializers.ModelSerializer[Run]):
 
 class RunDetailSerializer(RunSerializer):
     facts = serializers.SerializerMethodField(help_text="What plugins know about it, such as its model.")
+    notices = serializers.SerializerMethodField(help_text="What needs attention now.")
 
     class Meta(RunSerializer.Meta):
-        fields = (*RunSerializer.Meta.fields, "facts")  # type: ignore[assignment]
+        fields = (*RunSerializer.Meta.fields, "notices", "facts")  # type: ignore[assignment]
+
+    def get_notices(self, run: Run) -> list[str]:
+        return backend_of(run).notices(run)
 
     def get_facts(self, run: Run) -> dict[str, str]:
         return {fact.name: fact.value for fact in facts_about(run)}

@@ -4,7 +4,9 @@ from django.db import transaction
 
 from portal.errors import InvalidArgumentError
 from portal.models import Role, Team, User
+from portal.previews import Preview
 from portal.services.access import audit, require_role
+from portal.text import shorten
 from runs.models import Run
 from runs.recorder import recording
 from runs.registries import Action, backend_of
@@ -28,18 +30,26 @@ def find_action(*, actor: User, run: Run, name: str) -> Action:
     if run.state not in action.states:
         needed = " or ".join(sorted(action.states))
         raise InvalidArgumentError(f"Cannot {name} run {run.pk}: it is {run.state}, and must be {needed}.")
+    if obstacle := action.obstacle(run):
+        raise InvalidArgumentError(f"Cannot {name} run {run.pk}: {obstacle}")
     return action
 
 
-def act(*, actor: User, run: Run, name: str, values: dict[str, Any], confirmed: bool) -> Run:
+def preview(*, actor: User, run: Run, name: str, values: dict[str, Any]) -> Preview:
+    action = find_action(actor=actor, run=run, name=name)
+    return action.preview(run, actor, values) if action.preview else Preview(action.question)
+
+
+def act(*, actor: User, run: Run, name: str, values: dict[str, Any], confirmed: bool | str) -> Run:
+    previewed = preview(actor=actor, run=run, name=name, values=values)
+    previewed.require_yes(values, confirmed)
     with recording(run.pk) as recorder:
         action = find_action(actor=actor, run=recorder.run, name=name)
-        if action.question and not confirmed:
-            raise InvalidArgumentError(f"{action.question} Confirm to go ahead.", question=action.question)
-        action.perform(recorder, actor, values)
+        action.perform(recorder, actor, {**values, **previewed.findings})
         detail = ", ".join(f"{key}: {value}" for key, value in values.items() if value is not None)
-        audit(actor, f"run.{name}", _label(run), team=run.team, detail=detail)
-    return recorder.run
+        audit(actor, f"run.{name}", _label(run), team=run.team, detail=shorten(detail, 1000))
+    action.then(recorder.run)
+    return Run.objects.filter(pk=run.pk).first() or recorder.run
 
 
 def _label(run: Run) -> str:

@@ -7,7 +7,7 @@ from django.http import HttpRequest
 from portal.pages.base import PAGE_SIZE, paged
 from runs import selectors
 from runs.models import Level, Run
-from runs.registries import RunTab, facts_about, tabs
+from runs.registries import RunTab, backend_of, facts_about, tabs
 
 
 def overview(request: HttpRequest, run: Run) -> dict[str, Any]:
@@ -29,6 +29,7 @@ def candidates(request: HttpRequest, run: Run) -> dict[str, Any]:
 
 
 def log(request: HttpRequest, run: Run) -> dict[str, Any]:
+    backend_of(run).before_log_is_read(run)
     return {"page": paged(request, run.events.order_by("-pk"))}
 
 

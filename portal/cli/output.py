@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from portal.errors import InvalidArgumentError
+from portal.text import labelled
 
 # Names, programs and logs come from other people and from models, and must not steer the terminal.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -50,6 +51,33 @@ def confirm(question: str, *, yes: bool) -> None:
     if not can_ask():
         raise InvalidArgumentError(f"{question} Pass --yes to confirm.")
     click.confirm(plain(question), abort=True, err=True)
+
+
+def confirmed(send: Callable[[bool | str], Any], *, yes: bool) -> Any:
+    """Call `send` with a value for `confirm`. If the portal wants a yes, show its preview and ask."""
+    agreed: bool | str = False
+    while True:
+        try:
+            return send(agreed)
+        except InvalidArgumentError as error:
+            if "seal" not in error.details:
+                raise
+            question, preview = error.details["question"], error.details["preview"]
+            if shown := preview_text(preview):
+                notice(shown)
+            if not (yes or can_ask()):
+                raise InvalidArgumentError(f"{question} Pass --yes to confirm.", preview=preview) from None
+            confirm(question, yes=yes)
+            agreed = yes or error.details["seal"]
+
+
+def preview_text(preview: dict[str, Any]) -> str:
+    lines = [
+        ("" if number else label, line)
+        for label, text in labelled(preview)
+        for number, line in enumerate(text.split("\n"))
+    ]
+    return table(lines[0], lines[1:]) if lines else ""
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -16,6 +16,7 @@ from django.utils.cache import add_never_cache_headers
 
 from portal.errors import InvalidArgumentError, NotAllowedError, SkerryError
 from portal.models import Scoped, User
+from portal.previews import UnconfirmedError
 
 P = ParamSpec("P")
 M = TypeVar("M", bound=Scoped)
@@ -104,6 +105,8 @@ def form_page(
     if form.is_valid():
         try:
             destination = act(form.cleaned_data)
+        except UnconfirmedError as error:
+            status, context["unconfirmed"] = 200, error
         except SkerryError as error:
             form.add_error(None, str(error))
             status = error.http_status
