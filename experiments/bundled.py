@@ -18,6 +18,11 @@ def titles() -> dict[str, str]:
     return {path.parent.name: path.read_text("utf-8").partition("\n")[0].lstrip("# ") for path in prompts}
 
 
+def choices() -> list[tuple[str, str]]:
+    examples = [(name, f"Example: {title}") for name, title in titles().items() if name != TEMPLATE]
+    return [(TEMPLATE, "The template"), *examples]
+
+
 def folder(name: str) -> Folder:
     if name not in titles():
         raise InvalidArgumentError(f"There is no example {name!r}. Choose from: {', '.join(titles())}.")

@@ -43,7 +43,7 @@ class UploadForm(ListingForm):
 
 
 class ExampleForm(forms.Form):
-    example = forms.ChoiceField(choices=lambda: list(bundled.titles().items()), label="Start from")
+    example = forms.ChoiceField(choices=bundled.choices, label="Start from")
     name = forms.CharField(required=False, max_length=120)
     team = forms.CharField(required=False)
 

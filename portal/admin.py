@@ -61,6 +61,11 @@ class UserAdmin(StockUserAdmin[User], ModelAdmin):  # type: ignore[misc]
     list_display = ["username", "email", "is_active", "is_superuser", "last_login"]
     list_filter = ["is_active", "is_superuser"]
 
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        if db_field.name == "is_superuser":
+            kwargs |= {"label": "Site administrator", "help_text": "Owns every team, and approves addresses."}
+        return super().formfield_for_dbfield(db_field, request, **kwargs)
+
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False  # their runs and audit entries name them: deactivate instead
 

@@ -17,7 +17,8 @@ MOST_LINES_TO_MATCH = 3_000
 def highlighted(text: str, filename: str) -> SafeString:
     tame = len(text) <= MOST_TO_LEX and max(map(len, text.split("\n"))) <= LONGEST_LINE_TO_LEX
     lexer = (find_lexer_class_for_filename(filename) if tame else None) or TextLexer
-    formatter = HtmlFormatter(cssclass="sk-code", linenos="inline" if tame else False)
+    numbered = tame and not filename.endswith(".diff")
+    formatter = HtmlFormatter(cssclass="sk-code", linenos="inline" if numbered else False)
     return mark_safe(pygments.highlight(text, lexer(stripnl=False), formatter))
 
 

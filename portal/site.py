@@ -9,6 +9,7 @@ class PortalSite(UnfoldAdminSite):
     """The admin site is the whole portal: any active user may enter, and teams decide what they see."""
 
     final_catch_all_view = False
+    login_template = "portal/login.html"
 
     def has_permission(self, request: HttpRequest) -> bool:
         return request.user.is_active

@@ -13,6 +13,7 @@ class RunList(ScopedList):
     list_select_related = ["team", "created_by"]
     list_filter = ["state", TeamFilter]
     search_fields = ["name"]
+    is_live = True
     new_url_name, new_label = "run-new", "New run"
     when_empty = "No runs yet. Bring an experiment folder, or start from an example that needs no key."
 
