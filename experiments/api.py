@@ -98,7 +98,9 @@ class ExperimentViewSet(ScopedViewSet[Experiment]):
         values = read_form(forms.UploadForm, body(request))
         file, config = values["file"], values["config"] or None
         team = choose_team(actor(request), Role.MEMBER, values["team"])
-        name = values["name"] or default_name(file.name)
+        name = values["name"] or services.own_name(
+            actor=actor(request), team=team, name=default_name(file.name)
+        )
         if values["listing"]:
             source: Any = nullcontext(uploads.folder(values["listing"], config, file, file.size))
         else:

@@ -114,8 +114,9 @@ def run(
     kind: type[Launch] = next((entry.load() for entry in entries), Launch)
     with ExitStack() as stack:
         launch = kind(read_folder(stack, folder, config), folder, options)
-        name = experiment or default_name(folder.resolve().name)
-        client, version = _send(launch.to_upload(), name, team, needs_workers=not options["dry_run"])
+        client, version = _send(
+            launch.to_upload(), folder, experiment, team, needs_workers=not options["dry_run"]
+        )
     launched = launch.send(client, version, yes=yes)
     if options["dry_run"]:
         return answer(launched, f"Dry run\n{preview_text(launched)}")
@@ -178,11 +179,12 @@ def upload(
 ) -> tuple[Client, Document]:
     """Send a folder, or an archive of one. What is left out never leaves this machine."""
     with ExitStack() as stack:
-        name = experiment or default_name(folder.resolve().name)
-        return _send(read_folder(stack, folder, config), name, team, needs_workers=True)
+        return _send(read_folder(stack, folder, config), folder, experiment, team, needs_workers=True)
 
 
-def _send(found: Folder, name: str, team: str | None, *, needs_workers: bool) -> tuple[Client, Document]:
+def _send(
+    found: Folder, path: Path, name: str | None, team: str | None, *, needs_workers: bool
+) -> tuple[Client, Document]:
     with tempfile.TemporaryFile() as archive:
         write_tar(found.files.values(), archive)
         if found.left_out:
@@ -190,7 +192,10 @@ def _send(found: Folder, name: str, team: str | None, *, needs_workers: bool) ->
         client = connect(needs_workers=needs_workers)
         fields = given({"name": name, "team": team, "config": found.config_path})
         return client, client.call(
-            "POST", "experiments/", data=fields, files={"file": ("folder.tar", archive)}
+            "POST",
+            "experiments/",
+            data=fields,
+            files={"file": (f"{default_name(path.resolve().name)}.tar", archive)},
         )
 
 

@@ -67,6 +67,8 @@ class EditForm(forms.Form):
     def clean(self) -> None:
         if self.cleaned_data.pop("delete", False):
             self.cleaned_data["text"] = None
+        elif "text" not in self.data:
+            raise forms.ValidationError("Give the file's text, or delete.")
 
 
 class EvaluateForm(VersionForm):

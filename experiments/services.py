@@ -35,6 +35,14 @@ def save_folder(*, actor: User, team: Team, name: str, folder: Folder, note: str
         return _add_version(actor, experiment, manifest, folder.config_path, note, folder.left_out)
 
 
+def own_name(*, actor: User, team: Team, name: str) -> str:
+    """Teammates' folders are often named alike. Only a name given on purpose adds to another's experiment."""
+    first_versions = Version.objects.filter(experiment__team=team, experiment__name=name, number=1)
+    if first_versions.exclude(created_by=actor).exists():
+        return f"{name[:80]} ({actor.username[:37]})"
+    return name
+
+
 def copy_example(*, actor: User, team: Team, example: str, name: str = "") -> Version:
     require_role(actor, team, Role.MEMBER)
     folder, name = bundled.folder(example), name or example

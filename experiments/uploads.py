@@ -4,7 +4,7 @@ Browsers strip folders from file names, and Django would hold a temporary file o
 """
 
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO, Any
 
 from pydantic import NonNegativeInt, TypeAdapter, ValidationError
@@ -53,7 +53,13 @@ def folder(listing: Any, config: str | None, contents: IO[bytes], size: int) -> 
     found, parts = _arrange(listing, config, contents)
     if sum(part.size for part in parts) != size:
         raise InvalidArgumentError("The files changed while they were being sent. Choose the folder again.")
-    return found
+    return replace(found, files={path: _mark_if_program(file) for path, file in found.files.items()})
+
+
+def _mark_if_program(file: Incoming) -> Incoming:
+    """Browsers do not tell which files are executable."""
+    with file.open() as content:
+        return replace(file, executable=content.read(4).startswith((b"#!", b"\x7fELF")))
 
 
 def _arrange(listing: Any, config: str | None, contents: IO[bytes]) -> tuple[Folder, list[_Part]]:

@@ -19,6 +19,8 @@ from portal.text import shorten, storable
 
 Reply = TypeVar("Reply", bound=BaseModel)
 
+REAL_KEY_LENGTH = 20
+
 
 class TransientError(Exception):
     """Worth another try. `final` is what to report if the tries run out."""
@@ -91,7 +93,7 @@ class Api:
         try:
             # Following a redirect would call an address that nobody approved.
             async with self._session.request(method, url, json=request, allow_redirects=False) as response:
-                body = self._credentials.redact(await _read(response))
+                body = await _read(response)
         except TimeoutError:
             raise TransientError(
                 NetworkError(f"{url} did not answer in time ({self._timeout_seconds:g} s).")
@@ -100,12 +102,15 @@ class Api:
             reason = self._credentials.redact(str(error))
             raise TransientError(NetworkError(f"{url} cannot be reached: {reason}")) from None
         if response.status != 200:
-            raise _failure(url, response, body)
+            raise _failure(url, response, self._credentials.redact(body))
         try:
-            return shape.model_validate(storable(json.loads(body)))
+            # A local server's placeholder, such as 123456, may well occur in a program.
+            answer = self._credentials.redact(body) if len(self._credentials.key) >= REAL_KEY_LENGTH else body
+            return shape.model_validate(storable(json.loads(answer)))
         except (ValueError, RecursionError):
             # Gateways report a failure upstream this way too.
-            final = BackendError(f"{url} did not answer as OpenAI's API does: {_message(body)}")
+            said = _message(self._credentials.redact(body))
+            final = BackendError(f"{url} did not answer as OpenAI's API does: {said}")
             raise TransientError(final) from None
 
 

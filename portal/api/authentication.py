@@ -12,7 +12,10 @@ class BearerAuthentication(TokenAuthentication):
     def authenticate_credentials(self, key: str) -> tuple[User, None]:
         if user := accounts.token_user(key):
             return user, None
-        raise AuthenticationFailed("The API token is unknown or has been revoked.")
+        raise AuthenticationFailed(
+            "The API token is unknown or has been revoked. "
+            "On the portal's own machine, `skerry sign-in` renews the token file."
+        )
 
 
 class BearerScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]

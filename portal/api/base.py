@@ -16,6 +16,7 @@ from portal.api.pagination import Pagination
 from portal.errors import InvalidArgumentError
 from portal.forms import cleaned, refuse_unknown
 from portal.models import Scoped, User
+from portal.text import storable
 
 M = TypeVar("M", bound=Scoped)
 
@@ -32,7 +33,8 @@ def body(request: Request) -> dict[str, Any]:
     """The request's fields, from JSON or a form."""
     if not isinstance(request.data, Mapping):
         raise InvalidArgumentError("The request's body must be a JSON object.")
-    return dict(request.data.items())
+    # JSON can spell half of a surrogate pair, and NUL; neither can be stored or looked up.
+    return {name: storable(value) for name, value in request.data.items()}
 
 
 def read_form(form_class: type[forms.BaseForm], data: Mapping[str, Any], **options: Any) -> dict[str, Any]:

@@ -118,7 +118,10 @@ def stop() -> None:
 @command()
 @click.argument("username", required=False)
 def sign_in(username: str | None) -> None:
-    """Print a one-time sign-in link, for the site administrator or another user."""
+    """Print a one-time sign-in link, for the site administrator or another user.
+
+    Also renews this machine's token file, if its token was revoked.
+    """
     operator = boot.prepare()
     from portal.models import User
     from portal.services import accounts

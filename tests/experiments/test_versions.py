@@ -78,7 +78,9 @@ def test_an_oversized_upload_is_refused_before_it_is_read(client):
 
 
 def test_a_browser_is_asked_only_for_the_files_that_are_kept(client):
-    files = inside("top", {".env": b"KEY=1", "data/big.bin": b"\0" * 3_000_000} | TEMPLATE)
+    files = inside(
+        "top", {".env": b"KEY=1", "run": b"#!/bin/sh", "data/big.bin": b"\0" * 3_000_000} | TEMPLATE
+    )
     listing = json.dumps([[path, len(data)] for path, data in files.items()])
 
     wanted = client.post("/api/v1/experiments/wanted/", {"listing": listing}).json()["wanted"]
@@ -86,6 +88,9 @@ def test_a_browser_is_asked_only_for_the_files_that_are_kept(client):
     client.post("/api/v1/experiments/", {"listing": listing, "file": contents})
 
     assert 0 not in wanted
+    assert [file.path for file in Experiment.objects.get().version().files.values() if file.executable] == [
+        "run"
+    ]
     stored = {
         f"top/{path}": file.open().read() for path, file in Experiment.objects.get().version().files.items()
     }
@@ -107,6 +112,7 @@ def test_an_edit_makes_a_version_and_a_run_keeps_the_one_it_started_from(client)
     [
         ({"path": "config.yaml", "text": "evolve_config: ["}, "config.yaml"),
         ({"path": "init.py", "delete": True}, "no file 'init.py'"),
+        ({"path": "init.py"}, "Give the file's text"),
         ({"path": "../up", "text": ""}, "leaves the folder"),
         ({"path": ".env", "text": "KEY=1"}, "leaves .env out"),
         ({"path": "init.py/below", "text": ""}, "init.py"),
@@ -170,3 +176,16 @@ def test_only_a_site_administrator_grants_and_a_grant_reaches_earlier_versions(c
         assert client.put(url, grant, content_type="application/json").status_code == status
 
     assert str(Experiment.objects.get().version(1).evaluator.grant) == "the network, /data"
+
+
+def test_a_teammates_folder_of_the_same_name_becomes_an_experiment_of_its_own(client, owner):
+    first = upload(client)
+    client.force_login(owner)
+
+    assert upload(client, TEMPLATE | {"other": b""})["experiment"] != first["experiment"]
+    assert upload(client, TEMPLATE | {"other": b""}, name="实验")["experiment"] == first["experiment"]
+    assert Experiment.objects.filter(name="实验 (owner)").exists()
+
+
+def test_half_a_surrogate_pair_in_a_request_is_no_crash(client):
+    assert post(client, upload(client), "launch", model="tuner", name="\ud800x")["name"] == "\ufffdx"
