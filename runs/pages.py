@@ -20,13 +20,14 @@ def new_run(request: PageRequest) -> HttpResponse:
 
 
 @page
-def run(request: PageRequest, pk: int, tab: str = "overview") -> HttpResponse:
+def run(request: PageRequest, pk: int, tab: str = "") -> HttpResponse:
     """The page, or for a poll only its live part, and nothing at all while the revision stands."""
     run = find(Run, request, pk)
     polling = "HX-Request" in request.headers
     if polling and request.headers.get("X-Revision") == str(run.revision):
         return HttpResponse(status=204)
     tabs = tabs_of(run)
+    tab = tab or next(iter(tabs))
     if tab not in tabs:
         raise Http404
     context: dict[str, Any] = {

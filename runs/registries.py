@@ -67,8 +67,11 @@ class RunTab:
     context: Callable[[HttpRequest, Run], dict[str, Any]]
     applies: Callable[[Run], bool] = lambda run: True
     position: int = 100
+    """A run opens on the first tab that applies."""
     live: bool = False
     """Whether it is drawn again as the run changes."""
+    head: str = ""
+    """A template that loads its styles and scripts."""
 
 
 @dataclass(frozen=True)
