@@ -18,6 +18,7 @@ _SYSTEM = """
     proc/cpuinfo proc/meminfo proc/stat proc/loadavg proc/uptime proc/version
     sys/devices/system/cpu sys/devices/system/node sys/kernel/mm/transparent_hugepage
     sys/fs/cgroup/cpu.max sys/fs/cgroup/memory.max
+    sys/fs/cgroup/cpu/cpu.cfs_* sys/fs/cgroup/memory/memory.limit_in_bytes
 """
 _NETWORK = """
     etc/resolv.conf etc/hosts etc/host.conf etc/gai.conf etc/services etc/protocols etc/crypto-policies

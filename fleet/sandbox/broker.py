@@ -29,7 +29,7 @@ _NOTIFICATION = struct.Struct("=QIIiIQ6Q")
 _CONTINUE, _REPLACE, _AT_FDCWD, _PATH_MAX = 1, 1, -100, 4096
 _NAMES = {
     pyseccomp.resolve_syscall(pyseccomp.Arch.NATIVE, name): name
-    for name in (*CHMOD_CALLS, *LINK_CALLS, *SIGNAL_CALLS, *TUNING_CALLS, "connect")
+    for name in (*CHMOD_CALLS, *LINK_CALLS, *SIGNAL_CALLS, *TUNING_CALLS, "connect", "utimensat")
 }
 
 
@@ -86,6 +86,8 @@ class Broker:
             return self._chmod(call)
         if call.name == "connect":
             return self._connect(call)
+        if call.name == "utimensat":
+            return self._touch(call)
         if call.name in LINK_CALLS:
             self.saw_hard_link = True
         elif not (call.name == "kill" and call.integer(1) == 0):
@@ -103,6 +105,15 @@ class Broker:
             path, mode = call.resolve(call.memory(1, _PATH_MAX), call.integer(0)), call.args[2]
         with self._own_file(call, path) as file:
             file.chmod(mode & 0o777)
+        return 0
+
+    def _touch(self, call: Call) -> int:
+        """A chosen time is not set, as it could hide a write. Path.touch needs the error for no file."""
+        has_path, has_times, has_flags = call.args[1], call.args[2], call.integer(3)
+        if not has_times and not has_flags:
+            name = call.memory(1, _PATH_MAX) if has_path else b""
+            with self._own_file(call, call.resolve(name, call.integer(0))) as file:
+                os.utime(file)
         return 0
 
     def _connect(self, call: Call) -> int:
@@ -131,7 +142,7 @@ class Broker:
         """A name that stays with the file at `path`, provided that the caller may write there."""
         with _pinned(path) as (pin, mount):
             real = pin.readlink()
-            if not any((parent, mount) in self._folders for parent in real.parents):
+            if not any((folder, mount) in self._folders for folder in (real, *real.parents)):
                 raise PermissionError
             is_candidate = resource.prlimit(call.thread, RLIMIT_LOCKS)[1] == 0
             if is_candidate and not any(part.startswith(SCRATCH_PREFIX) for part in real.parts):

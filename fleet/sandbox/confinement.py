@@ -28,7 +28,8 @@ _FOR_FILES = _DEVICE & ~AccessFS.READ_DIR | AccessFS.EXECUTE | AccessFS.TRUNCATE
 # Kernel facilities that reach past the slot or outlive an evaluation.
 _REFUSED = """
     unshare setns mount umount2 pivot_root chroot open_tree move_mount fsopen fsmount fspick mount_setattr
-    add_key request_key keyctl bpf perf_event_open userfaultfd syslog open_by_handle_at fanotify_init
+    add_key request_key keyctl bpf perf_event_open userfaultfd syslog open_by_handle_at
+    fanotify_init inotify_add_watch
     shmget shmat shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl mq_open mq_unlink
     ioprio_set migrate_pages process_madvise process_mrelease
 """
@@ -37,7 +38,7 @@ _ABSENT = "clone3 openat2 io_uring_setup io_uring_enter io_uring_register"
 _LAST_REVIEWED_SYSCALL = 451  # later ones (fchmodat2, setxattrat, file_setattr...) are absent too
 # Landlock does not cover these. They succeed without effect, since shutil.copy2 and tar need them to.
 _IGNORED = """
-    chown fchown lchown fchownat utime utimes futimesat utimensat
+    chown fchown lchown fchownat utime utimes futimesat
     setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr
 """
 CHMOD_CALLS = ("chmod", "fchmod", "fchmodat")
@@ -105,7 +106,7 @@ def _filter(plan: Plan) -> pyseccomp.SyscallFilter:
     add(refuse, "setpriority", Arg(1, NE, 0))
     for request in (_FIOSETOWN, _SIOCSPGRP, _FS_IOC_SETFLAGS, _FS_IOC_FSSETXATTR):
         add(refuse, "ioctl", Arg(1, MASKED_EQ, _INT, request))
-    add(NOTIFY, " ".join(CHMOD_CALLS + LINK_CALLS))
+    add(NOTIFY, " ".join((*CHMOD_CALLS, *LINK_CALLS, "utimensat")))
     add(NOTIFY, " ".join(TUNING_CALLS), Arg(0, NE, 0))
 
     if plan.network:

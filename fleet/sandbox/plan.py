@@ -17,6 +17,7 @@ class Plan:
     python: str
     scratch: str  # the name that evaluators know the slot's "tmp" by
     takes_text: bool
+    imports_once: bool
     memory_mb: int
     processes: int
     file_mb: int

@@ -31,6 +31,7 @@ from typing import Any
 __all__ = ["CandidateError", "call_candidate"]
 
 _MAX_REPLY_BYTES = 256 * 1024**2
+_MODULE = "candidate"
 _LINUX = sys.platform == "linux"
 _syscall = ctypes.CDLL(None, use_errno=True).syscall if _LINUX else None
 _prctl = ctypes.CDLL(None).prctl if _LINUX else None
@@ -75,6 +76,7 @@ def call_candidate(path: str | os.PathLike[str], function: str, *args: Any) -> A
         os.close(reader)
         os.close(writer)
         try:
+            os.unlink(f"{scratch}/{_MODULE}.py")  # noqa: PTH108
             os.rmdir(scratch)  # noqa: PTH106
         except OSError:
             shutil.rmtree(scratch, ignore_errors=True)
@@ -140,7 +142,7 @@ def _serve(path: str, function: str, args: Any, writer: int, scratch: str, seed:
             _confine(scratch)
         os.environ["TMPDIR"] = os.environ["HOME"] = tempfile.tempdir = scratch
         _reseed(*seed)
-        reply = json.dumps([True, _encode(_load(path, function)(*args))])
+        reply = json.dumps([True, _encode(_load(path, function, scratch)(*args))])
     except BaseException as error:
         reply = json.dumps([False, describe_error(error, __file__)])
     _flush()
@@ -150,7 +152,9 @@ def _serve(path: str, function: str, args: Any, writer: int, scratch: str, seed:
 
 
 def _close_all_but(writer: int) -> None:
-    os.closerange(3, writer)
+    null = os.open(os.devnull, os.O_RDWR)
+    for descriptor in range(3, writer):  # not left free: the evaluator's log handlers still write to them
+        os.dup2(null, descriptor)
     # Some builds of Python close a range one descriptor at a time, and the limit can be a billion.
     if _syscall is None or _syscall(_CLOSE_RANGE, writer + 1, 2**31 - 1, 0):
         os.closerange(writer + 1, 10240)
@@ -198,10 +202,11 @@ def _reseed(state: Any, call: int) -> None:
         numpy_random.seed((int(numpy_random.random() * 2**32) + call) % 2**32)
 
 
-def _load(path: str, function: str) -> Any:
-    module = sys.modules["candidate"] = types.ModuleType("candidate")
-    module.__file__ = path
-    sys.path += [os.path.dirname(os.path.abspath(path)), os.getcwd()]  # noqa: PTH100, PTH109, PTH120
+def _load(path: str, function: str, scratch: str) -> Any:
+    module = sys.modules[_MODULE] = types.ModuleType(_MODULE)
+    module.__file__ = path = os.path.abspath(path)  # noqa: PTH100
+    os.symlink(path, f"{scratch}/{_MODULE}.py")  # noqa: PTH211 (processes that it spawns import it by name)
+    sys.path[:] = [scratch, os.path.dirname(path), *sys.path, os.getcwd()]  # noqa: PTH109, PTH120
     with open(path, "rb") as source:  # noqa: PTH123
         code = compile(source.read(), path, "exec", dont_inherit=True)
     exec(code, module.__dict__)

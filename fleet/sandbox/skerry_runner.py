@@ -17,6 +17,7 @@ import signal
 import socket
 import sys
 import tempfile
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -59,6 +60,7 @@ class Evaluator:
             if numpy_random.mtrand._rand._bit_generator._seed_seq is not None:
                 self.reseed_numpy = numpy_random.seed
 
+        self.alarm = signal.alarm(0)  # it would ring in the warm process, and in no fork
         self.offsets = {}  # forks share the positions of the files that the import left open
         for descriptor in range(3, 256):
             with contextlib.suppress(OSError):
@@ -72,7 +74,24 @@ class Evaluator:
         for descriptor, offset in self.offsets.items():
             with contextlib.suppress(OSError):
                 os.lseek(descriptor, offset, os.SEEK_SET)
+        signal.alarm(self.alarm)
         return self.evaluate(argument)
+
+
+class CandidateModules:
+    """Finds a candidate's other files, for its own code only.
+
+    On sys.path, a file named like a module that some library merely tries would run in the evaluator.
+    """
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> importlib.machinery.ModuleSpec | None:
+        callers = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
+        if path is None and any(file.startswith(f"{self.folder}/") for file in callers):
+            return importlib.machinery.PathFinder.find_spec(name, [self.folder])
+        return None
 
 
 def _import(path: str) -> Any:
@@ -99,8 +118,8 @@ def run_candidate(evaluator: Callable[[str], Any], request: dict[str, Any], resu
     pid = os.getpid()
     try:
         argument = request["path"]
-        if request["import_from"]:
-            sys.path.append(request["import_from"])
+        if request["modules_in"]:
+            sys.meta_path.insert(0, CandidateModules(request["modules_in"]))
         if request["takes_text"]:
             argument = Path(argument).read_bytes().decode()
         reply = [True, plain_result(evaluator(argument))]
@@ -171,7 +190,7 @@ def main() -> None:
         return _import(path)(argument)
 
     try:
-        evaluator = Evaluator(path) if settings["warm"] else import_afresh
+        evaluator = Evaluator(path) if settings["imports_once"] else import_afresh
     except BaseException as error:
         reason = f"The evaluator could not be imported: {describe_error(error, __file__)}"
         flush()
@@ -182,7 +201,7 @@ def main() -> None:
     tempfile.gettempdir()  # these fill caches that every fork would otherwise fill again
     json.dumps(plain_result({"sample": [1, 1.0, "", {}]}))
     gc.freeze()  # a collection in a fork would copy every page it visits
-    control.sendall(b'{"strays": true}\n')
+    control.sendall(b"{}\n")
 
     while True:
         message, descriptors, _, _ = socket.recv_fds(control, 1 << 14, 2)

@@ -42,6 +42,7 @@ class Slot:
         self.root = root.resolve()
         self._supervisor: subprocess.Popen[bytes] | None = None
         self._scratch_link: Path | None = None
+        self._unforkable = ""  # what the import leaves behind, if it must be repeated for each candidate
 
     def __enter__(self) -> Self:
         return self
@@ -65,10 +66,15 @@ class Slot:
         if entry not in files or not all(map(_stays_inside, files)):
             return Outcome(error="The candidate's files must have relative names and include its entry.")
         seconds = self.spec.limits.seconds if seconds is None else seconds
+        request = {"files": dict(files), "entry": entry, "seconds": seconds}
         try:
             if self._supervisor is None or self._supervisor.poll() is not None:
                 self._start()
-            reply = self._ask({"files": dict(files), "entry": entry, "seconds": seconds}, cancelled)
+            reply = self._ask(request, cancelled)
+            if "unforkable" in reply:
+                self._unforkable = reply["unforkable"]
+                self._start()
+                reply = self._ask(request, cancelled)
         except BaseException:
             self._stop()
             raise
@@ -78,7 +84,10 @@ class Slot:
             outcome = Outcome(error=self._clean(reply["error"]))
         if not reply.get("reusable"):
             self._stop()
-        return replace(outcome, output=_storable(reply.get("output", "")), seconds=reply["seconds"])
+        output = _storable(reply.get("output", ""))
+        if self._unforkable:
+            output = f"[Imported for each candidate, as the import leaves {self._unforkable}.]\n{output}"
+        return replace(outcome, output=output, seconds=reply["seconds"])
 
     def _ask(self, request: dict[str, Any], cancelled: Callable[[], bool]) -> dict[str, Any]:
         assert self._supervisor is not None
@@ -146,6 +155,8 @@ class Slot:
             python=str(unseen.python),
             scratch="/tmp" if kernel.namespaces else str(self.root / "tmp"),
             takes_text=spec.takes == "text",
+            # Neither a CUDA context nor macOS's system libraries survive a fork.
+            imports_once=sys.platform == "linux" and not (spec.grants.gpu or self._unforkable),
             memory_mb=spec.limits.memory_mb,
             processes=spec.limits.processes,
             file_mb=spec.limits.file_mb,

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fleet.sandbox import linux
+from fleet.sandbox.inheritance import UnforkableError, held_files
 from fleet.sandbox.plan import GPU_VARIABLES, WRITABLE, Plan
 from fleet.sandbox.processes import Descendants
 from fleet.sandbox.workspace import Workspace
@@ -109,6 +110,8 @@ class Supervisor:
         if self.warm is None:
             try:
                 self._import(request["seconds"])
+            except UnforkableError as leftover:
+                return {"unforkable": str(leftover), "reusable": False}
             except StoppedError as stop:
                 self.descendants.end()
                 reply = {"error": str(stop), "output": self.import_output.text(), "reusable": False}
@@ -154,7 +157,7 @@ class Supervisor:
         folder = f"{self.plan.root}/candidate"
         message = {
             "path": f"{folder}/{request['entry']}",
-            "import_from": folder if len(request["files"]) > 1 else None,
+            "modules_in": folder if len(request["files"]) > 1 else None,
             "takes_text": self.plan.takes_text,
         }
         try:
@@ -171,11 +174,12 @@ class Supervisor:
     def _import(self, seconds: float) -> None:
         plan = self.plan
         ruleset = self.confinement.ruleset.fileno() if self.confinement else None
+        control = self.far_control.fileno()
         settings = {
-            "control": self.far_control.fileno(),
+            "control": control,
             "ruleset": ruleset,
             "evaluator": f"{plan.root}/work/{plan.evaluator}",
-            "warm": not plan.gpu,  # a CUDA context does not survive a fork
+            "imports_once": plan.imports_once,
         }
         self.warm = subprocess.Popen(
             [plan.python, "-s", f"{plan.root}/runner/skerry_runner.py", json.dumps(settings)],
@@ -184,7 +188,7 @@ class Supervisor:
             stdin=subprocess.DEVNULL,
             stdout=self.import_output.writer,
             stderr=subprocess.STDOUT,
-            pass_fds=[fd for fd in (self.far_control.fileno(), ruleset) if fd is not None],
+            pass_fds=[fd for fd in (control, ruleset) if fd is not None],
             start_new_session=True,
             preexec_fn=self._restrict,
         )
@@ -197,9 +201,9 @@ class Supervisor:
             raise StoppedError(f"The evaluator could not be imported. {stop}") from stop
         if "error" in report:
             raise StoppedError(report["error"])
-        self.descendants.end(sparing=self.warm.pid)
+        held = held_files(self.warm.pid, (0, 1, 2, control, ruleset)) if plan.imports_once else set()
         self.import_output.text()
-        self.workspace.remember()
+        self.workspace.remember(held)
 
     def _restrict(self) -> None:
         """Runs in the child, before it becomes the evaluator's interpreter."""

@@ -33,14 +33,19 @@ class Workspace:
         self._known = {path: _signature(found) for path, found in _walk(Path("work"))}
         self._sources = {path: pristine / path.relative_to("work") for path in self._known}
         self._children: dict[Path, set[Path]] = {}
+        self._held: set[int] = set()
         self._watched: dict[int, Path] = {}
         self._events: int | None = None
         if watch and sys.platform == "linux":
             with contextlib.suppress(OSError):
                 self._events = linux.call("inotify_init1", os.O_NONBLOCK | os.O_CLOEXEC)
 
-    def remember(self) -> None:
-        """Take the present state, with whatever the import wrote, as the one to come back to."""
+    def remember(self, held: set[int]) -> None:
+        """Take the present state, with whatever the import wrote, as the one to come back to.
+
+        `held` has the inodes that the import left open: if one is replaced, `restore` fails.
+        """
+        self._held = held
         copied, self._known = self._known, {}
         Path("imported").mkdir()
         for path, found in [entry for name in WRITABLE for entry in _walk(Path(name))]:
@@ -79,6 +84,8 @@ class Workspace:
             if found != known:
                 # The same file is rewritten in place, since the import may have left it open.
                 if not (found and found[:2] == known[:2] and stat.S_ISREG(found[0])):
+                    if known[1] in self._held:
+                        raise OSError(f"{path} was replaced while the evaluator had it open.")
                     remove(path)
                 _copy(self._sources[path], path)
         else:

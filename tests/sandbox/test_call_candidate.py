@@ -1,10 +1,13 @@
+import json
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+import experiments
 from fleet.sandbox import skerry_candidate
 from tests.sandbox.conftest import run
 
@@ -69,7 +72,8 @@ def test_a_candidate_cannot_forge_its_score(each_kernel, slot):
                     done.append(name)
                 except OSError:
                     pass
-            return done, sum(os.path.exists(f"/proc/self/fd/{fd}") for fd in range(3, 64))
+            opened = [fd for fd in range(3, 64) if os.path.exists(f"/proc/self/fd/{fd}")]
+            return done, sum(not os.path.samestat(os.fstat(fd), os.stat(os.devnull)) for fd in opened)
     """
     only_its_own_pipe = 1
     assert run(slot, code).metrics == {
@@ -92,6 +96,60 @@ def test_a_candidate_has_temporary_files_and_multiprocessing(each_kernel, slot):
     """
     outcome = run(slot, code)
     assert (outcome.error, outcome.metrics.get("value")) == ("", "[[9], 'kept']")
+
+
+def test_a_candidate_spawns_processes_that_run_its_functions(slot):
+    code = """
+        import concurrent.futures, multiprocessing
+
+        def square(n): return n * n
+
+        def solve(n):
+            with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                return pool.submit(square, n).result()
+    """
+    assert run(slot, code).metrics.get("value") == "9"
+
+
+def test_a_candidates_modules_win_for_it_and_never_run_in_the_evaluator(make_slot):
+    source = """
+        from skerry_candidate import call_candidate
+
+        def evaluate(path):
+            try:
+                from optional import SCORE
+            except ImportError:
+                SCORE = call_candidate(path, "solve")
+            return {"combined_score": SCORE}
+    """
+    slot = make_slot(source, files={"part.py": "def solve(): return 1"})
+    files = {"main.py": "from part import *", "part.py": "def solve(): return 2", "optional.py": "SCORE = 99"}
+    assert slot.evaluate(files, "main.py").score == 2
+
+
+def test_the_evaluators_log_does_not_land_in_a_candidates_file(make_slot):
+    slot = make_slot(EVALUATOR, top="import logging; logging.basicConfig(filename='log')", files={"data": ""})
+    code = """
+        import logging, tempfile
+
+        def solve(n):
+            files = [tempfile.TemporaryFile("w+") for _ in range(5)]
+            logging.error("noted")
+            return sum(file.tell() for file in files)
+    """
+    assert run(slot, code).metrics["value"] == "0"
+
+
+def test_call_candidate_works_under_famous_own_test(tmp_path):
+    template = Path(experiments.__file__).with_name("examples") / "template"
+    shutil.copy(skerry_candidate.__file__, shutil.copytree(template, tmp_path, dirs_exist_ok=True))
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        printed = subprocess.check_output(
+            [Path(sys.executable).with_name("famou-ctl"), "test", "--config", "config.yaml", "--json"],
+            cwd=tmp_path,
+            env={"HOME": str(tmp_path), "FAMOU_API_URL": f"http://127.0.0.1:{unused.getsockname()[1]}"},
+        )
+    assert json.loads(printed.splitlines()[-1])["data"]["result"]["validity"] == 1
 
 
 def test_the_file_works_without_skerry(tmp_path):

@@ -54,6 +54,11 @@ def test_files_outside_the_slot_are_out_of_reach(make_slot, secret):
     assert secret.stat() == before
 
 
+def test_folders_outside_the_slot_cannot_be_watched(make_slot):
+    code = "import ctypes; c = ctypes.CDLL(None); seen = c.inotify_add_watch(c.inotify_init(), b'/', 0x100)"
+    assert seen(make_slot(), code) == -1
+
+
 def test_skerrys_variables_checkout_and_privileges_are_gone(make_slot, monkeypatch):
     monkeypatch.setenv("STAND_IN_KEY", "stand-in")
     code = """
@@ -140,7 +145,7 @@ def test_tmp_and_shm_are_private_or_cannot_be_listed(make_slot, tmp_path):
         assert allowed(slot, ["os.listdir('/tmp')", "os.listdir('/dev/shm')"]) == []
         return
     paths = [f"{folder}/{tmp_path.name}-{os.getpid()}" for folder in ("/tmp", "/dev/shm")]
-    assert run(slot, f"for name in {paths}: Path(name).touch()").valid
+    assert run(slot, f"for name in {paths}: Path(name).write_text('')").valid
     assert not any(Path(path).exists() for path in paths)
     assert seen(slot, f"seen = any(map(os.path.exists, {paths}))") is False
 

@@ -116,7 +116,7 @@ def test_a_text_evaluator_gets_the_text_and_gives_feedback(make_slot):
 
 
 def test_a_candidate_imports_modules_and_reads_data(make_slot):
-    slot = make_slot(files={"helper.py": "N = 3", "data/数据.txt": "4"})
+    slot = make_slot(files={"helper.py": "N = 3", "part.py": "N = 0", "data/数据.txt": "4"})
     code = (
         "import helper, part; seen = helper.N, open('data/数据.txt').read(), part.N, __name__ in sys.modules"
     )
@@ -148,6 +148,39 @@ def test_evaluators_use_subprocesses_copies_and_multiprocessing(make_slot, each_
         seen = tool, shared, prefix.strip() == sys.prefix
     """
     assert seen(slot, code) == ["tool\n", [1, 2], True]
+
+
+def test_touch_makes_a_file_and_copytree_fills_the_working_folder(make_slot, each_kernel):
+    code = """
+        import shutil
+        Path("done").touch()
+        shutil.copytree("data", ".", dirs_exist_ok=True)
+        seen = sorted(os.listdir())
+    """
+    assert seen(make_slot(files={"data/a": ""}), code) == ["a", "data", "done", "evaluator.py"]
+
+
+def test_the_cpu_quota_can_be_read_as_joblib_does(make_slot):
+    names = ("cpu.max", "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
+    code = f"seen = [n for n in {names} if os.path.exists(f := '/sys/fs/cgroup/' + n) and refused(open, f)]"
+    assert seen(make_slot(), code) == []
+
+
+@pytest.mark.parametrize(
+    ("top", "code"),
+    [
+        ("P = futures.ThreadPoolExecutor(1); P.submit(abs, 0).result()", "seen = P.submit(abs, -1).result()"),
+        ("P = multiprocessing.Pool(1)", "seen = P.apply(abs, [-1])"),
+        ("V = multiprocessing.RawValue('i')", "V.value += 1; seen = V.value"),
+        ("F = tempfile.TemporaryFile(buffering=0)", "F.read(); F.write(b'x'); seen = F.tell()"),
+        ("F = open('log', 'ab', 0)", "F.write(b'x'); seen = F.tell(); os.remove('log')"),
+        ("signal.alarm(1000)", "seen = int(signal.alarm(0) > 0)"),
+    ],
+)
+def test_each_candidate_finds_what_the_import_made_as_new(make_slot, top, code):
+    imports = "import multiprocessing, signal, tempfile; from concurrent import futures"
+    slot = make_slot(top=f"{imports}\n{top}")
+    assert [seen(slot, code) for _ in range(2)] == [1, 1]
 
 
 @pytest.mark.parametrize(("seeding", "distinct"), [("", 2), ("random.seed(1); np.random.seed(1)", 1)])
