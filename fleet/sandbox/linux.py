@@ -71,7 +71,7 @@ def enter_namespaces() -> None:
 
 def replace_shared_folders(readable: list[str], writable: list[str], links: dict[str, str]) -> None:
     """Cover /tmp and /dev/shm with folders of the working directory, leaving the given paths in view."""
-    covered = [path for path in sorted([*readable, *writable]) if _is_covered(path)]
+    covered = [path for path in sorted([*readable, *writable]) if is_covered(path)]
     sources = {path: os.open(path, os.O_PATH) for path in covered}
     for shared, private in SHARED_FOLDERS.items():
         call("mount", private.encode(), shared.encode(), None, _MS_BIND, None)
@@ -86,12 +86,12 @@ def replace_shared_folders(readable: list[str], writable: list[str], links: dict
             call("syscall", _MOUNT_SETATTR, _AT_FDCWD, bytes(target), _AT_RECURSIVE, flags, len(flags))
         os.close(descriptor)
     for link, destination in links.items():
-        if _is_covered(link) and not os.path.lexists(link):
+        if is_covered(link) and not os.path.lexists(link):
             Path(link).parent.mkdir(parents=True, exist_ok=True)
             Path(link).symlink_to(destination)
 
 
-def _is_covered(path: str) -> bool:
+def is_covered(path: str) -> bool:
     return path.startswith(tuple(f"{shared}/" for shared in SHARED_FOLDERS))
 
 

@@ -138,6 +138,9 @@ def _serve(path: str, function: str, args: Any, writer: int, scratch: str, seed:
     pid = os.getpid()
     try:
         _close_all_but(writer)
+        # The evaluator may have redirected these. Dropping its wrappers would close what they wrap.
+        _kept = sys.stdout, sys.stderr
+        sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
         if _LINUX:
             _confine(scratch)
         os.environ["TMPDIR"] = os.environ["HOME"] = tempfile.tempdir = scratch
@@ -158,8 +161,6 @@ def _close_all_but(writer: int) -> None:
     # Some builds of Python close a range one descriptor at a time, and the limit can be a billion.
     if _syscall is None or _syscall(_CLOSE_RANGE, writer + 1, 2**31 - 1, 0):
         os.closerange(writer + 1, 10240)
-    # The evaluator may have redirected these to objects whose descriptors are now closed.
-    sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
 
 
 def _confine(scratch: str) -> None:

@@ -88,6 +88,8 @@ class Supervisor:
             if plan.namespaces:
                 writable = [f"{plan.root}/{name}" for name in ("work", "candidate")]
                 linux.replace_shared_folders([*plan.readable, f"{plan.root}/runner"], writable, plan.links)
+                # Evaluators can write under these names now, and this process is not confined.
+                sys.path[:] = [entry for entry in sys.path if not linux.is_covered(f"{entry}/")]
         if LINUX:
             linux.adopt_orphans()
         self.descendants = Descendants(plan.memory_mb, plan.processes)

@@ -59,6 +59,9 @@ def test_a_candidate_cannot_forge_its_score(each_kernel, slot):
                 "truncate": lambda: os.truncate("data", 0),
                 "remove": lambda: os.remove("data"),
                 "chmod": lambda: os.chmod("data", 0),
+                "close the folder": lambda: os.chmod(".", 0),
+                "touch": lambda: os.utime("data"),
+                "link": lambda: os.link("data", os.environ["TMPDIR"] + "/alias"),
                 "plant": lambda: open("json.py", "w"),
                 "signal": lambda: os.kill(os.getppid(), 9),
                 "memory": lambda: open(f"/proc/{os.getppid()}/mem", "r+b"),
@@ -138,6 +141,12 @@ def test_the_evaluators_log_does_not_land_in_a_candidates_file(make_slot):
             return sum(file.tell() for file in files)
     """
     assert run(slot, code).metrics["value"] == "0"
+
+
+def test_a_candidate_prints_after_the_evaluator_rewrapped_its_output(make_slot):
+    top = "import io, sys; sys.stdout = io.TextIOWrapper(sys.stdout.buffer, encoding='utf-8')"
+    outcome = run(make_slot(EVALUATOR, top=top, files={"data": ""}), "def solve(n): print('中')")
+    assert (outcome.error, outcome.output) == ("", "中\n")
 
 
 def test_call_candidate_works_under_famous_own_test(tmp_path):

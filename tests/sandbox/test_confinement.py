@@ -39,6 +39,7 @@ def test_files_outside_the_slot_are_out_of_reach(make_slot, secret):
         "open(S)",
         "os.chmod(S, 0o777)",
         "os.truncate(S, 0)",
+        "Path(S).touch()",
         "os.open(S, os.O_RDONLY | os.O_TRUNC)",
         "os.link(S, 'hard')",
         "os.symlink(S, 'soft'); os.chmod('soft', 0o777)",

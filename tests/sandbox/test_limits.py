@@ -92,6 +92,7 @@ CHANGES = [
     "Path('data/deep/b').write_text('z')",
     "os.link('data/a', 'data/alias'); Path('data/alias').write_text('z')",
     "import mmap; file = open('data/a', 'r+b'); mmap.mmap(file.fileno(), 0)[0] = 122",
+    "os.chmod(Path(path).parent, 0); os.chmod(Path.home(), 0); os.chmod('.', 0)",
     "os.mkfifo('pipe'); (Path.home() / 'left').touch(); Path(path).with_name('left').touch()",
     "for _ in range(1100): os.mkdir('nested'); os.chdir('nested')",
     "STATE.append(1); OPENED.write('z'); OPENED.flush()",
