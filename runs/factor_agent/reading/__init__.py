@@ -1,0 +1,1 @@
+"""From a run directory to rows, reading only what is new."""
