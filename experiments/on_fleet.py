@@ -11,7 +11,7 @@ from experiments.models import Version
 from fleet import services
 from fleet.forms import MOST_CANDIDATES, ModelForm, model_choices, read_model_choice
 from fleet.plan import Plan
-from portal.models import Connection, User
+from portal.models import User
 from portal.previews import Preview
 from runs.models import Run
 
@@ -67,7 +67,7 @@ class PageForm(LaunchPageForm, SizeForm):
         return super().options() | read_model_choice(self.cleaned_data["model"])
 
 
-def _plan(actor: User, version: Version, options: dict[str, Any]) -> tuple[Plan, Connection | None, int]:
+def _plan(actor: User, version: Version, options: dict[str, Any]) -> tuple[Plan, int]:
     config, defaults = version.config, version.config.skerry
     where = {name: value for name, value in options.items() if name in ModelForm.base_fields}
     where["model"] = where.get("model") or defaults.model or ""
@@ -77,9 +77,7 @@ def _plan(actor: User, version: Version, options: dict[str, Any]) -> tuple[Plan,
         system_message=version.text(config.system_message),
         filename=config.initial_program,
         seeds=[version.text(config.initial_program)],
-        provider=model.provider,
-        model=model.name,
-        temperature=defaults.temperature,
+        models=[model.model_copy(update={"temperature": defaults.temperature})],
         max_tokens=defaults.max_tokens,
         model_timeout_seconds=defaults.model_timeout_seconds,
         concurrency=options.get("concurrency") or defaults.concurrency,
@@ -89,27 +87,28 @@ def _plan(actor: User, version: Version, options: dict[str, Any]) -> tuple[Plan,
         examples=defaults.examples,
         migration_interval=defaults.migration_interval,
     )
-    return plan, model.connection, options.get("max_candidates") or config.candidates
+    return plan, options.get("max_candidates") or config.candidates
 
 
 @transaction.atomic
 def _preview(actor: User, version: Version, name: str, options: dict[str, Any]) -> Preview:
     version.require_evaluator()
-    plan, connection, budget = _plan(actor, version, options)
+    plan, budget = _plan(actor, version, options)
+    [model] = plan.models
+    address = services.address_of(model)
     transaction.set_rollback(True)  # a dry run keeps no key
-    shown = plan.model_dump(include={"model", "islands", "population_size", "concurrency"})
-    facts = {"candidates": budget, "address": connection.address if connection else None, **shown}
+    shown = plan.model_dump(include={"islands", "population_size", "concurrency"})
+    facts = {"candidates": budget, "address": address, "model": model.name, **shown}
     return Preview(facts=facts, warnings=version.config.warnings)
 
 
 def _launch(actor: User, version: Version, name: str, options: dict[str, Any]) -> Run:
-    plan, connection, budget = _plan(actor, version, options)
+    plan, budget = _plan(actor, version, options)
     return services.launch(
         actor=actor,
         team=version.experiment.team,
         name=name,
         evaluator=version.evaluator,
-        connection=connection,
         plan=plan,
         budget=budget,
     )

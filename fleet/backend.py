@@ -5,6 +5,7 @@ from django.urls import reverse
 from fleet import services
 from fleet.forms import ContinueForm
 from fleet.models import Search
+from fleet.plan import Model
 from fleet.providers.base import providers
 from runs.models import ACTIVE, Run, RunState
 from runs.registries import Action, Backend, Fact
@@ -23,16 +24,22 @@ FLEET = Backend(
 
 
 def describe(run: Run) -> list[Fact]:
-    searches = Search.objects.select_related("connection", "evaluator__grant").defer("evaluator__files")
-    search = searches.filter(run=run).first()
+    search = (
+        Search.objects.select_related("evaluator__grant").defer("evaluator__files").filter(run=run).first()
+    )
     if search is None:
         return []
-    plan, provider = search.plan, providers.get(search.plan.provider)
-    where = search.connection.address if search.connection else provider.label if provider else plan.provider
-    return [
-        Fact("Model", f"{plan.model} ({where})"),
-        Fact("Population", f"{plan.population_size:,} on {plan.islands} island{'s' * (plan.islands > 1)}"),
-        Fact("Concurrency", str(plan.concurrency)),
-        Fact("Random seed", str(plan.random_seed)),
-        Fact("Evaluator may use", str(search.evaluator.grant), reverse("sandbox")),
-    ]
+    plan = search.plan
+    facts = [Fact("Model", ", ".join(dict.fromkeys(f"{m.label} ({_where(m)})" for m in plan.models)))]
+    if plan.population_size:
+        islands = f"{plan.islands} island{'s' * (plan.islands > 1)}"
+        facts.append(Fact("Population", f"{plan.population_size:,} on {islands}"))
+    facts += [Fact("Concurrency", str(plan.concurrency)), Fact("Random seed", str(plan.random_seed))]
+    if not search.evaluator.is_remote:
+        facts.append(Fact("Evaluator may use", str(search.evaluator.grant), reverse("sandbox")))
+    return facts
+
+
+def _where(model: Model) -> str:
+    provider = providers.get(model.provider)
+    return services.address_of(model) or (provider.label if provider else model.provider)

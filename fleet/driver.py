@@ -1,21 +1,22 @@
 """Runs one search: keeps model calls in flight and trades their answers for scores, with no barrier."""
 
 import asyncio
+import itertools
 import logging
 import random
 import time
+from contextlib import AsyncExitStack
 
 from asgiref.sync import sync_to_async
 from django.db import Error as DatabaseError
 
-from fleet import jobs
+from fleet import jobs, services
 from fleet.engine.population import Choice
 from fleet.ledger import Answer, Ledger
 from fleet.providers.base import Propose, providers
-from portal.errors import BackendError, InvalidArgumentError, SkerryError
+from portal.errors import BackendError, SkerryError
 from portal.leases import LeaseLostError
 from portal.models import Lease
-from portal.services import connections
 from runs.models import ACTIVE, RunState
 
 logger = logging.getLogger(__name__)
@@ -56,14 +57,9 @@ class Driver:
 
     async def run(self) -> None:
         ledger = self._ledger
-        provider = providers.named(ledger.plan.provider)
-        credentials = None
-        if provider.connection_kind:
-            if not ledger.search.connection:
-                raise InvalidArgumentError("The run's connection has been deleted.")
-            credentials = await sync_to_async(connections.credentials)(ledger.search.connection)
-        await sync_to_async(ledger.begin)()
-        async with provider.open(ledger.plan, credentials, self._warn) as propose:
+        async with AsyncExitStack() as stack:
+            propose = await self._open_models(stack)
+            await sync_to_async(ledger.begin)()
             try:
                 await self._loop(propose)
             finally:
@@ -72,6 +68,18 @@ class Driver:
                 await asyncio.gather(*self._calls, return_exceptions=True)
         if self._failure:
             raise self._failure
+
+    async def _open_models(self, stack: AsyncExitStack) -> Propose:
+        plan = self._ledger.plan
+        opened: dict[str, list[Propose]] = {}
+        for model in plan.models:
+            provider, credentials = providers.named(model.provider), None
+            if provider.connection_kind:
+                credentials = await sync_to_async(services.credentials_of)(model)
+            proposer = await stack.enter_async_context(provider.open(plan, model, credentials, self._warn))
+            opened.setdefault(model.label, []).append(proposer)
+        turns = {label: itertools.cycle(proposers) for label, proposers in opened.items()}
+        return lambda choice, rng: next(turns[choice.model or plan.models[0].label])(choice, rng)
 
     async def _loop(self, propose: Propose) -> None:
         last_news = last_refresh = time.monotonic()

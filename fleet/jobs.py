@@ -21,7 +21,7 @@ _last_nudge = 0.0
 
 
 def submit(jobs: Sequence[Job]) -> None:
-    if Job.objects.bulk_create(jobs):
+    if any(not job.is_remote for job in Job.objects.bulk_create(jobs)):
         wake_a_worker()
 
 
@@ -45,7 +45,9 @@ def poll_delay(quiet_seconds: float) -> float:
 
 def waiting() -> QuerySet[Job]:
     wanted = Q(search=None) | Q(search__run__state__in=ACTIVE)
-    return Job.objects.filter(wanted, lease=None, outcome__isnull=True, is_twin=False).order_by("pk")
+    return Job.objects.filter(
+        wanted, lease=None, outcome__isnull=True, is_twin=False, is_remote=False
+    ).order_by("pk")
 
 
 @transaction.atomic

@@ -4,15 +4,16 @@ A reply becomes a Job the moment it arrives, and a Candidate once it is scored. 
 added, so the population is never stored: a restart rebuilds it from them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from fleet import jobs
+from fleet.engine.ideas import IdeaPopulation
 from fleet.engine.population import Choice, Population, Program
-from fleet.engine.prompts import describe_evaluation
 from fleet.models import Job, Search
 from fleet.providers.base import Proposal
+from fleet.strategies import strategy_of
 from portal import leases
 from portal.errors import BackendError, InvalidArgumentError, SkerryError
 from portal.limits import CANDIDATE_BYTES
@@ -21,6 +22,7 @@ from runs.models import ACTIVE, Candidate, Evaluation, Level, Run, RunState
 from runs.recorder import NewCandidate, Recorder, digest_of, recording
 
 SEED = "seed"
+MOST_PARAMETERS = 900  # in one query
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,11 @@ class Answer:
 class Ledger:
     def __init__(self, run_id: int, lease: Lease) -> None:
         self._lease = lease
-        self.search = Search.objects.select_related("run", "connection").get(pk=run_id)
+        self.search = (
+            Search.objects.select_related("run", "evaluator").defer("evaluator__files").get(pk=run_id)
+        )
         self.plan = self.search.plan
+        self._strategy = strategy_of(self.plan)
         self.run = self.search.run
         self.population = self._rebuild_population()
         self.search.jobs.filter(outcome__has_key="fault").update(outcome=None)  # perhaps mended since
@@ -82,7 +87,7 @@ class Ledger:
             self._record(recorder, self._scored(recorder, outcomes))
             self._record(recorder, self._accept(answers))
             if self.is_seeded and self.run.state == RunState.QUEUED:
-                recorder.set_state(RunState.RUNNING, f"Searching with {self.plan.model}.")
+                recorder.set_state(RunState.RUNNING, f"Searching with {', '.join(self.plan.labels)}.")
         return True
 
     def end(self, failure: SkerryError | None) -> None:
@@ -97,14 +102,17 @@ class Ledger:
 
     def _complete(self, recorder: Recorder) -> None:
         proposals = self.run.candidates.filter(number__gte=len(self.plan.seeds)).order_by("-number")
-        if proposals.exclude(digest="").exists():
-            recorder.set_state(RunState.COMPLETED, f"Completed {self.budget:,} candidates.")
-            if not proposals.filter(score__isnull=False).exists():
-                recorder.log(f"No proposal was valid. The last: {proposals[0].error}", Level.WARNING)
-        else:
-            recorder.fail(
-                BackendError(f"None of the model's replies was usable. The last: {proposals[0].error}")
-            )
+        problem = ""
+        if not (is_usable := proposals.exclude(digest="").exists()):
+            problem = f"None of the model's replies was usable. The last: {proposals[0].error}"
+        elif not proposals.filter(score__isnull=False).exists():
+            problem = f"No proposal was valid. The last: {proposals[0].error}"
+        if problem and (self._strategy.fails_without_a_valid_proposal or not is_usable):
+            recorder.fail(BackendError(problem))
+            return
+        recorder.set_state(RunState.COMPLETED, f"Completed {self.budget:,} candidates.")
+        if problem:
+            recorder.log(problem, Level.WARNING)
 
     def _enter(self, recorder: Recorder) -> None:
         leases.check(self._lease)
@@ -118,7 +126,7 @@ class Ledger:
         """Queue each new text. Returns the answers that need no evaluation."""
         settled, fresh = [], []
         for answer in answers:
-            context = _lineage(answer, self.plan.model)
+            context = self._lineage(answer)
             try:
                 fresh.append(self._job(_usable_text(answer.proposal), context))
             except InvalidArgumentError as error:
@@ -142,6 +150,7 @@ class Ledger:
             search_id=self.search.pk,
             filename=self.plan.filename,
             files=files,
+            is_remote=self.search.evaluator.is_remote,
             context={**context, "digest": digest_of(files)},
         )
 
@@ -200,55 +209,65 @@ class Ledger:
             )
             if new.evaluations and (candidate.valid or candidate.island is None):
                 self._describe(program, new.files, new.evaluations[0])
-            _tell(self.population, program, candidate.island, candidate.repeat_of)
+            _tell(self.population, program, candidate.island, candidate.repeat_of, candidate.origin)
 
     def _describe(self, program: Program, files: Any, evaluation: Evaluation) -> None:
         program.text = files[self.plan.filename]
-        program.feedback = describe_evaluation(evaluation.error, evaluation.feedback, evaluation.metrics)
+        program.feedback = self._strategy.feedback(evaluation)
 
-    def _rebuild_population(self) -> Population:
-        plan = self.plan
-        population = Population(
-            islands=plan.islands, size=plan.population_size, migration_interval=plan.migration_interval
-        )
-        rows = self.run.candidates.order_by("number")
-        columns = rows.values_list("number", "score", "generation", "error", "island", "repeat_of")
-        for number, score, generation, error, island, repeat_of in columns.iterator():
-            _tell(population, Program(number, score, generation or 0, feedback=error), island, repeat_of)
+    def _rebuild_population(self) -> Population | IdeaPopulation:
+        population = self._strategy.population()
+        for _ in replay(self.run, population):
+            pass
         survivors = population.programs()
-        evaluations = Evaluation.objects.filter(
-            candidate__run=self.run, candidate__number__in=survivors, purpose="search"
-        )
-        for evaluation in evaluations.select_related("candidate__source").defer("output"):
-            self._describe(
-                survivors[evaluation.candidate.number], evaluation.candidate.source.files, evaluation
-            )
+        numbers = list(survivors)
+        evaluations = Evaluation.objects.filter(candidate__run=self.run, purpose="search")
+        for start in range(0, len(numbers), MOST_PARAMETERS):
+            some = evaluations.filter(candidate__number__in=numbers[start : start + MOST_PARAMETERS])
+            for evaluation in some.select_related("candidate__source").defer("output"):
+                candidate = evaluation.candidate
+                self._describe(survivors[candidate.number], candidate.source.files, evaluation)
         return population
 
+    def _lineage(self, answer: Answer) -> dict[str, Any]:
+        """The Candidate fields that are known before its evaluation."""
+        choice, call = answer.choice, answer.proposal.call
+        parents = [choice.parent, *(choice.examples if call else ())]
+        return {
+            "origin": choice.model or self.plan.models[0].label,
+            "island": choice.island,
+            "generation": self.population.generation_after(parents),
+            "parents": [program.number for program in parents],
+            "call_id": call[0].pk if call else None,
+        }
 
-def _tell(population: Population, program: Program, island: int | None, repeat_of: int | None) -> None:
+
+def replay(run: Run, population: Population | IdeaPopulation) -> Iterator[int]:
+    """Tell a new population the run's results again, without their texts. Yields each number once told."""
+    fields = ("number", "score", "generation", "error", "island", "repeat_of", "origin")
+    rows = run.candidates.order_by("number").values_list(*fields)
+    for number, score, generation, error, island, repeat_of, origin in rows.iterator():
+        _tell(population, Program(number, score, generation or 0, feedback=error), island, repeat_of, origin)
+        yield number
+
+
+def _tell(
+    population: Population | IdeaPopulation,
+    program: Program,
+    island: int | None,
+    repeat_of: int | None,
+    origin: str,
+) -> None:
     if island is None:
         population.seed(program)
     else:
-        population.tell(island, program, is_repeat=repeat_of is not None)
-
-
-def _lineage(answer: Answer, model: str) -> dict[str, Any]:
-    """The Candidate fields that are known before its evaluation."""
-    choice, call = answer.choice, answer.proposal.call
-    return {
-        "origin": model,
-        "island": choice.island,
-        "generation": choice.parent.generation + 1,
-        "parents": [program.number for program in (choice.parent, *(choice.examples if call else ()))],
-        "call_id": call[0].pk if call else None,
-    }
+        population.tell(island, program, repeat_of=repeat_of, model=origin)
 
 
 def _usable_text(proposal: Proposal) -> str:
     if proposal.text is None:
         raise InvalidArgumentError(proposal.problem)
-    CANDIDATE_BYTES.check(len(proposal.text.encode()), "The program")
+    CANDIDATE_BYTES.check(len(proposal.text.encode()), "The reply")
     return proposal.text
 
 

@@ -4,7 +4,7 @@ from django.db import models
 
 from fleet.plan import Plan
 from portal.fields import ForeignJSONField
-from portal.models import Connection, Lease
+from portal.models import Lease
 from runs.models import Run
 
 
@@ -27,6 +27,8 @@ class Evaluator(models.Model):
     entry = models.TextField(help_text="The file that defines evaluate().")
     limits = models.JSONField(default=dict, help_text="The fields of fleet.sandbox.Limits that are set.")
     grant = models.ForeignKey(Grant, models.PROTECT, related_name="+")
+    takes_text = models.BooleanField(default=False, help_text="evaluate() is given the text, not a path.")
+    is_remote = models.BooleanField(default=False, help_text="A plugin gives its jobs their outcomes.")
 
     def __str__(self) -> str:
         return self.entry
@@ -37,7 +39,6 @@ class Search(models.Model):
 
     run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="search")
     evaluator = models.ForeignKey(Evaluator, models.PROTECT, related_name="searches")
-    connection = models.ForeignKey(Connection, models.SET_NULL, null=True, related_name="+")
     stored_plan = ForeignJSONField()
 
     def __str__(self) -> str:
@@ -63,6 +64,7 @@ class Job(models.Model):
     is_twin = models.BooleanField(
         default=False, help_text="It shares the outcome of a job with the same text."
     )
+    is_remote = models.BooleanField(default=False, help_text="As its evaluator is. No worker claims it.")
     lease = models.ForeignKey(Lease, models.SET_NULL, null=True, related_name="+")
     outcome = ForeignJSONField(
         null=True, help_text="A fleet.sandbox.Outcome, or {'fault': why there is none}."

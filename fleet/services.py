@@ -1,11 +1,11 @@
-from dataclasses import dataclass
+from collections.abc import Iterable
 from typing import Any
 
 from django.db import transaction
 
 from fleet.forms import MOST_CANDIDATES
 from fleet.models import Evaluator, Search
-from fleet.plan import Plan
+from fleet.plan import Model, Plan
 from fleet.providers.base import providers
 from portal import leases
 from portal.celery import Queue, nudge
@@ -21,13 +21,6 @@ BACKEND = "fleet"
 DEFAULT_PROVIDER = "openai"
 
 
-@dataclass(frozen=True)
-class ChosenModel:
-    name: str
-    provider: str
-    connection: Connection | None
-
-
 def choose_model(
     *,
     actor: User,
@@ -37,7 +30,7 @@ def choose_model(
     base_url: str = "",
     api_key: str = "",
     save_connection: bool = False,
-) -> ChosenModel:
+) -> Model:
     """Find where a model is served. Takes the values of fleet.forms.ModelForm."""
     by_kind = {provider.connection_kind: name for name, provider in providers.items()}
     stored = list(Connection.visible_to(actor).filter(team=team, kind__in=[kind for kind in by_kind if kind]))
@@ -50,7 +43,7 @@ def choose_model(
             models=offered,
         )
     if connection is None and model in providers and not providers[model].connection_kind:
-        return ChosenModel(model, model, None)
+        return Model(label=model, name=model, provider=model)
     if connection is None and (base_url or api_key):
         chosen = connections.connection_for_launch(
             actor=actor,
@@ -68,7 +61,22 @@ def choose_model(
         raise AuthError(
             f"{chosen.address} needs a key. Set OPENAI_API_KEY, or store one in a connection.", needs_key=True
         )
-    return ChosenModel(model, by_kind[chosen.kind], chosen)
+    return Model(label=model, name=model, provider=by_kind[chosen.kind], connection=chosen.pk)
+
+
+def address_of(model: Model) -> str | None:
+    return Connection.objects.filter(pk=model.connection or 0).values_list("address", flat=True).first()
+
+
+def credentials_of(model: Model) -> connections.Credentials:
+    if not (connection := Connection.objects.filter(pk=model.connection or 0).first()):
+        raise InvalidArgumentError(f"The connection that served {model.label} has been deleted.")
+    return connections.credentials(connection)
+
+
+def require_may_spend(actor: User, models: Iterable[Model]) -> None:
+    for connection in Connection.objects.filter(pk__in=[model.connection or 0 for model in models]):
+        connections.require_may_spend(actor, connection)
 
 
 def _stored_connection(stored: list[Connection], model: str, wanted: int | None) -> Connection:
@@ -100,12 +108,11 @@ def launch(
     team: Team,
     name: str,
     evaluator: Evaluator,
-    connection: Connection | None,
     plan: Plan,
     budget: int,
 ) -> Run:
     run = create_run(actor=actor, team=team, name=name, backend=BACKEND, planned=len(plan.seeds) + budget)
-    Search.objects.create(run=run, evaluator=evaluator, connection=connection, stored_plan=plan.model_dump())
+    Search.objects.create(run=run, evaluator=evaluator, stored_plan=plan.model_dump())
     _wake(run.pk)
     return run
 
@@ -115,7 +122,7 @@ def pause(recorder: Recorder, actor: User, values: dict[str, Any]) -> None:
 
 
 def resume(recorder: Recorder, actor: User, values: dict[str, Any]) -> None:
-    connections.require_may_spend(actor, recorder.run.search.connection)
+    require_may_spend(actor, recorder.run.search.plan.models)
     recorder.set_state(RunState.QUEUED, f"Resumed by {actor}.")
     _wake(recorder.run.pk)
 
@@ -127,7 +134,7 @@ def cancel(recorder: Recorder, actor: User, values: dict[str, Any]) -> None:
 
 def extend(recorder: Recorder, actor: User, values: dict[str, Any]) -> None:
     run = recorder.run
-    connections.require_may_spend(actor, run.search.connection)
+    require_may_spend(actor, run.search.plan.models)
     more = values["candidates"] or values["iterations"] * run.search.plan.islands
     run.planned = max(run.candidate_count, len(run.search.plan.seeds)) + more
     if run.planned > 2 * MOST_CANDIDATES:

@@ -72,6 +72,7 @@ def _new_slot(evaluator_id: int, grants: sandbox.Grants) -> sandbox.Slot:
         limits=sandbox.Limits(**evaluator.limits, output_bytes=OUTPUT_BYTES.value),
         grants=grants,
         confined=settings.SANDBOX,
+        takes="text" if evaluator.takes_text else "path",
         hidden=(settings.HOME,),
     )
     slots = _cache("slots")

@@ -4,6 +4,7 @@ import bisect
 import itertools
 import math
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 GREED = 1.5  # the program at rank r is chosen in proportion to r ** -GREED
@@ -27,6 +28,8 @@ class Choice:
     parent: Program
     examples: list[Program]
     last_failure: str
+    model: str = ""
+    """The label of the model to ask. Empty for the plan's first."""
 
 
 def _standing(program: Program) -> tuple[float, int]:
@@ -61,11 +64,11 @@ class Population:
         for island in self.islands:
             island.admit(program)
 
-    def tell(self, island: int, program: Program, *, is_repeat: bool = False) -> None:
+    def tell(self, island: int, program: Program, *, repeat_of: int | None = None, model: str = "") -> None:
         """Take in a proposal's result. Telling the same results again rebuilds the same population."""
         home = self.islands[island]
         home.last_failure = program.feedback if program.score is None else ""
-        if program.score is not None and not is_repeat:
+        if program.score is not None and repeat_of is None:
             home.admit(program)
         self._told += 1
         if self._told % self._migrate_every == 0:
@@ -82,6 +85,9 @@ class Population:
         ranks = [rank for rank in dict.fromkeys([0, *drawn]) if rank != parent][:examples]
         shown = [island.programs[rank] for rank in sorted(ranks, reverse=True)]
         return Choice(place, island.programs[parent], shown, island.last_failure)
+
+    def generation_after(self, parents: Sequence[Program]) -> int:
+        return parents[0].generation + 1
 
     def programs(self) -> dict[int, Program]:
         return {program.number: program for island in self.islands for program in island.programs}

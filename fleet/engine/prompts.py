@@ -37,6 +37,17 @@ def user_prompt(choice: Choice, filename: str) -> str:
     return "\n\n".join(sections)
 
 
+def idea_prompt(choice: Choice, prologue: str, epilogue: str) -> str:
+    """Laid out as IdeaSearch does, so that a prompt works alike here and on a station. Scores are in full."""
+    parts = [prologue, "Example Section\n"]
+    for place, idea in enumerate([choice.parent, *choice.examples], 1):
+        score = "invalid" if idea.score is None else repr(idea.score)
+        parts.append(f"[Example {place}]\nContent: \n{idea.text}\nScore\uff1a{score}\n")
+        if idea.feedback:
+            parts.append(f"Info\uff1a{idea.feedback}\n")
+    return "".join([*parts, epilogue])
+
+
 def _present(title: str, program: Program, language: str) -> str:
     verdict = "It is invalid." if program.score is None else f"Score: {program.score!r}"
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", program.text))])

@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 
 from fleet.engine.population import Choice
-from fleet.plan import Plan
+from fleet.plan import Model, Plan
 from portal.plugins import Registry
 from portal.services.connections import Credentials
 from runs.models import ModelCall, Transcript
@@ -29,7 +29,7 @@ Warn = Callable[[str], None]
 @dataclass(frozen=True)
 class Provider:
     label: str
-    open: Callable[[Plan, Credentials | None, Warn], AbstractAsyncContextManager[Propose]]
+    open: Callable[[Plan, Model, Credentials | None, Warn], AbstractAsyncContextManager[Propose]]
     connection_kind: str | None = None
     """None for a built-in model, which users choose by the provider's name."""
 

@@ -10,11 +10,11 @@ from typing import Any
 import tenacity
 
 from fleet.engine.population import Choice
-from fleet.engine.prompts import user_prompt
-from fleet.engine.replies import UnusableReplyError, program_in
-from fleet.plan import Plan
+from fleet.engine.replies import UnusableReplyError
+from fleet.plan import Model, Plan
 from fleet.providers.base import Proposal, Propose, Provider, Warn
 from fleet.providers.openai_api import Api, Completion, RefusedPromptError, TransientError, Usage
+from fleet.strategies import strategy_of
 from portal.models import Connection
 from portal.registries import ConnectionKind
 from portal.services import connections
@@ -33,15 +33,16 @@ MOST_REFUSALS_IN_A_ROW = 10
 
 
 class Chat:
-    def __init__(self, api: Api, plan: Plan, warn: Warn) -> None:
-        self._api, self._plan, self._warn = api, plan, warn
+    def __init__(self, api: Api, plan: Plan, model: Model, warn: Warn) -> None:
+        self._api, self._plan, self._model, self._warn = api, plan, model, warn
+        self._strategy = strategy_of(plan)
         self._answers = 0
         self._refusals_in_a_row = 0
 
     async def propose(self, choice: Choice, rng: random.Random) -> Proposal:
         plan = self._plan
-        call = ModelCall(model=plan.model)
-        transcript = Transcript(system=plan.system_message, prompt=user_prompt(choice, plan.filename))
+        call = ModelCall(model=self._model.name)
+        transcript = Transcript(system=plan.system_message, prompt=self._strategy.prompt(choice))
         began = time.monotonic()
         try:
             completion = await self._complete(self._request(transcript))
@@ -57,7 +58,8 @@ class Chat:
         call.seconds = time.monotonic() - began
         transcript.reply = answer.message.content or ""
         try:
-            return Proposal(program_in(transcript.reply), call=(call, transcript))
+            text = self._strategy.text_in(answer.message.content, answer.finish_reason)
+            return Proposal(text, call=(call, transcript))
         except UnusableReplyError as error:
             hint = " It was cut off at the token limit." if answer.finish_reason == "length" else ""
             return Proposal(None, f"{error}{hint}", (call, transcript))
@@ -69,9 +71,9 @@ class Chat:
         limit = (
             "max_completion_tokens" if self._api.address == CONNECTION_KIND.vendor_address else "max_tokens"
         )
-        options = {"temperature": plan.temperature, limit: plan.max_tokens}
+        options = {"temperature": self._model.temperature, limit: plan.max_tokens}
         return {
-            "model": plan.model,
+            "model": self._model.name,
             "messages": [{"role": role, "content": text} for role, text in messages if text],
             **{name: value for name, value in options.items() if value is not None},
         }
@@ -111,10 +113,12 @@ def _wait(state: tenacity.RetryCallState) -> float:
 
 
 @asynccontextmanager
-async def _open(plan: Plan, credentials: Credentials | None, warn: Warn) -> AsyncIterator[Propose]:
+async def _open(
+    plan: Plan, model: Model, credentials: Credentials | None, warn: Warn
+) -> AsyncIterator[Propose]:
     assert credentials
     async with Api(credentials, plan.model_timeout_seconds) as api:
-        yield Chat(api, plan, warn).propose
+        yield Chat(api, plan, model, warn).propose
 
 
 def _test(connection: Connection) -> str:

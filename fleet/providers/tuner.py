@@ -4,14 +4,16 @@ from contextlib import asynccontextmanager
 
 from fleet.engine.population import Choice
 from fleet.engine.tuner import perturb
-from fleet.plan import Plan
+from fleet.plan import Model, Plan
 from fleet.providers.base import Proposal, Propose, Provider, Warn
 from portal.errors import InvalidArgumentError
 from portal.services.connections import Credentials
 
 
 @asynccontextmanager
-async def _open(plan: Plan, credentials: Credentials | None, warn: Warn) -> AsyncIterator[Propose]:
+async def _open(
+    plan: Plan, model: Model, credentials: Credentials | None, warn: Warn
+) -> AsyncIterator[Propose]:
     async def propose(choice: Choice, rng: random.Random) -> Proposal:
         if (text := perturb(choice.parent.text, rng)) is None:
             raise InvalidArgumentError(

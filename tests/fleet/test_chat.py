@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from fleet.engine.population import Choice, Program
-from fleet.plan import Plan
+from fleet.plan import Model, Plan
 from fleet.providers import chat
 from portal.errors import AuthError, BackendError, NetworkError
 from portal.services.connections import Credentials
@@ -15,8 +15,6 @@ PLAN = {
     "system_message": "Improve.",
     "filename": "init.py",
     "seeds": [],
-    "provider": "openai",
-    "model": "stub",
     "concurrency": 1,
     "random_seed": 0,
     "islands": 1,
@@ -39,7 +37,9 @@ def propose(server, *, between=(), address=None, key=None, warn=lambda message: 
 
     async def ask():
         credentials = Credentials(address or server.url, key or server.key)
-        async with chat.CHAT.open(Plan(**PLAN | plan), credentials, warn) as ask_model:
+        name, temperature = plan.pop("model", "stub"), plan.pop("temperature", None)
+        model = Model(label=name, name=name, provider="openai", temperature=temperature)
+        async with chat.CHAT.open(Plan(**PLAN | plan, models=[model]), model, credentials, warn) as ask_model:
             proposal = await ask_model(CHOICE, random.Random(0))
             for step in between:
                 step()

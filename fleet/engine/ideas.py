@@ -1,0 +1,124 @@
+"""IdeaSearch's algorithm: softmax examples, models weighted by their results, and migration by cycles."""
+
+import math
+import random
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from fleet.engine.population import Choice, Program
+
+HOTTEST = 50  # IdeaSearch's temperature, which suits scores from 0 to 100
+MODEL_WINDOW = 20
+LEAST_WEIGHT = 1e-300  # keeps an idea that lies far below the rest possible
+
+
+def softmax_weights(scores: Sequence[float], spread: float) -> list[float]:
+    """Where scores span less than 100 the temperature falls with them, or the draw would be all but even."""
+    top, temperature = max(scores), min(HOTTEST, spread / 2) or HOTTEST
+    return [max(LEAST_WEIGHT, math.exp((score - top) / temperature)) for score in scores]
+
+
+@dataclass
+class IdeaIsland:
+    ideas: dict[int, Program] = field(default_factory=dict)
+    """It holds invalid ones, which are seeds, only until there is a valid one."""
+    best: Program | None = None
+    _weights: list[float] = field(default_factory=list)
+
+    def admit(self, idea: Program) -> None:
+        if idea.score is not None:
+            if self.best is None:
+                self.ideas.clear()
+            if idea.score > self.best_score:
+                self.best = idea
+        elif self.best:
+            return
+        self.ideas[idea.number] = idea
+        self._weights = []
+
+    @property
+    def best_score(self) -> float:
+        return -math.inf if self.best is None or self.best.score is None else self.best.score
+
+    def draw(self, count: int, rng: random.Random) -> list[Program]:
+        """Without replacement."""
+        ideas = list(self.ideas.values())
+        if not self._weights:
+            scores = [idea.score or 0.0 for idea in ideas]
+            self._weights = softmax_weights(scores, max(scores) - min(scores))
+        weights, drawn = self._weights.copy(), []
+        for _ in range(min(count, len(ideas))):
+            [place] = rng.choices(range(len(ideas)), weights)
+            drawn.append(ideas.pop(place))
+            del weights[place]
+        return drawn
+
+
+class IdeaPopulation:
+    def __init__(self, *, islands: int, interactions: int, models: Sequence[str]) -> None:
+        self.islands = [IdeaIsland() for _ in range(islands)]
+        self._cycle_length = islands * interactions
+        self._told = self._migrations = 0
+        self._valid: dict[int, Program] = {}
+        self._best, self._worst = -math.inf, math.inf
+        self._results = {model: deque[float | None](maxlen=MODEL_WINDOW) for model in models}
+
+    def seed(self, program: Program) -> None:
+        self._remember(program)
+        for island in self.islands:
+            island.admit(program)
+
+    def tell(self, island: int, program: Program, *, repeat_of: int | None = None, model: str = "") -> None:
+        self._migrate_if_due()
+        self._told += 1
+        self._results[model].append(program.score)
+        if program.score is not None:
+            # A repeat is the same idea, which may well be new to this island.
+            self.islands[island].admit(
+                self._remember(program) if repeat_of is None else self._valid[repeat_of]
+            )
+
+    def choose(self, index: int, examples: int, rng: random.Random) -> Choice:
+        self._migrate_if_due()
+        place = index % len(self.islands)
+        first, *others = self.islands[place].draw(examples, rng)
+        [model] = rng.choices(list(self._results), list(self.model_weights().values()))
+        return Choice(place, first, others, "", model)
+
+    def generation_after(self, parents: Sequence[Program]) -> int:
+        return max(parent.generation for parent in parents) + 1
+
+    def programs(self) -> dict[int, Program]:
+        """A wiped idea can come back as a repeat, so every valid one counts."""
+        return self._valid | {n: idea for island in self.islands for n, idea in island.ideas.items()}
+
+    def model_standings(self) -> dict[str, float]:
+        """The mean of each model's latest results. Untried places count as best, failures as worst."""
+        best, worst = (self._best, self._worst) if self._valid else (0.0, 0.0)
+        return {
+            model: best * (1 - len(results) / MODEL_WINDOW)
+            + sum((worst if score is None else score) / MODEL_WINDOW for score in results)
+            for model, results in self._results.items()
+        }
+
+    def model_weights(self) -> dict[str, float]:
+        standings = self.model_standings()
+        weights = softmax_weights(list(standings.values()), max(0, self._best - self._worst))
+        return {model: weight / sum(weights) for model, weight in zip(standings, weights, strict=True)}
+
+    def _remember(self, program: Program) -> Program:
+        if program.score is not None:
+            self._valid[program.number] = program
+            self._best, self._worst = max(self._best, program.score), min(self._worst, program.score)
+        return program
+
+    def _migrate_if_due(self) -> None:
+        """As the next cycle starts, each bottom-half island restarts from a top-half island's best idea."""
+        if self._told // self._cycle_length == self._migrations:
+            return
+        self._migrations += 1
+        ranked = sorted(range(len(self.islands)), key=lambda place: -self.islands[place].best_score)
+        for source, target in zip(ranked[: len(ranked) // 2], reversed(ranked), strict=False):
+            if champion := self.islands[source].best:
+                self.islands[target] = IdeaIsland({champion.number: champion}, champion)
