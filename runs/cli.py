@@ -144,14 +144,13 @@ continue_run.params += [
 
 def show_run(run: Document) -> None:
     left, tokens = run["seconds_left"], run["prompt_tokens"]
+    holder = "" if run["best_number"] is None else f" (candidate {run['best_number']})"
     rows = {
         "State": run["state"] + (f" ({run['backend_status']})" if run["backend_status"] else ""),
         "Error": run["error"],
         "Candidates": f"{_count(run)}, {run['valid_count']:,} valid",
         "Time left": left is not None and f"about {left:,.0f} s",
-        "Best score": "none"
-        if run["best_score"] is None
-        else f"{run['best_score']} (candidate {run['best_number']})",
+        "Best score": "none" if run["best_score"] is None else f"{run['best_score']}{holder}",
         "Tokens": tokens is not None and f"{tokens:,} in, {run['completion_tokens'] or 0:,} out",
         **run["facts"],
         "Page": run["url"],
@@ -163,6 +162,10 @@ def show_run(run: Document) -> None:
 
 def follow(client: Client, run: Document, until: Callable[[Document], bool] = lambda run: False) -> None:
     """Show progress and warnings until the run stops or `until` holds, then answer with the run."""
+    conclude(wait(client, run, until))
+
+
+def wait(client: Client, run: Document, until: Callable[[Document], bool] = lambda run: False) -> Document:
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
@@ -185,6 +188,10 @@ def follow(client: Client, run: Document, until: Callable[[Document], bool] = la
                 run = client.get(f"runs/{run['id']}/")
     except KeyboardInterrupt:
         notice(f"The run goes on. `skerry watch {run['id']}` follows it again.")
+    return run
+
+
+def conclude(run: Document) -> None:
     if run["state"] == "failed":
         raise ERROR_TYPES[run["error_type"] or "API_ERROR"](
             f"Run {run['id']} failed. {run['error']}", run=run["id"]
