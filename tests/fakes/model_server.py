@@ -15,12 +15,13 @@ import uuid
 
 from aiohttp import web
 
+from tests.fakes.loopback import LoopbackServer
 from tests.fakes.model_replies import NumberChanger
 
 LATENCY_SIGMA = 0.8
 
 
-class ModelServer:
+class ModelServer(LoopbackServer):
     """`key` (None admits anyone), `models`, `reply` and `delay` can be changed while it runs.
 
     `delay` is in seconds, or a function that gives them. `requests` holds the body of each chat call,
@@ -41,27 +42,15 @@ class ModelServer:
         """Answer the next chat calls that have the right key and model with an error."""
         self._failures.extend([(status, message, retry_after)] * times)
 
-    def __enter__(self):
+    def application(self):
         app = web.Application(client_max_size=64 * 2**20)
         app.router.add_post("/v1/chat/completions", self._chat)
         app.router.add_get("/v1/models", self._list_models)
-        self._runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
-        self._thread.start()
-        self._call(self._runner.setup())
-        self._call(web.TCPSite(self._runner, "127.0.0.1", self._port).start())
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
-        return self
+        return app
 
-    def __exit__(self, *exc_info):
-        self._call(self._runner.cleanup())
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
-        self._loop.close()
-
-    def _call(self, coroutine):
-        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
+    @property
+    def url(self):
+        return f"{self.address}/v1"
 
     def _refuse_key(self, request):
         header = request.headers.get("Authorization", "")
