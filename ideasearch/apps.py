@@ -1,0 +1,29 @@
+from portal.plugins import PluginConfig
+
+
+class IdeaSearchConfig(PluginConfig):
+    name = "ideasearch"
+    api_version = 1
+    page_urls = "ideasearch.pages"
+    api_urls = "ideasearch.api"
+
+    def ready(self) -> None:
+        from ideasearch import chains, selectors, tabs
+        from ideasearch.database import reader
+        from ideasearch.magnus import backend, scoring, station
+        from portal.registries import MenuItem, Sweep, connection_kinds, menu, sweeps
+        from runs.ingest.contract import readers
+        from runs.registries import Describer, Starter, backends, describers, starters
+
+        backends.register(backend.BACKEND, backend.MAGNUS)
+        connection_kinds.register(station.KIND, station.CONNECTION_KIND)
+        readers.register(reader.FORMAT, reader.READER)
+        describers.register("text search", Describer(selectors.describe, position=0))
+        describers.register("station job", Describer(backend.describe))
+        sweeps.register("station jobs", Sweep(backend.sweep))
+        sweeps.register("blueprint evaluations", Sweep(scoring.sweep))
+        sweeps.register("chains", Sweep(chains.sweep))
+        tabs.register()
+        menu.register("text search", MenuItem("Text search", "lightbulb", "search-new", 25))
+        summary = "Evolve a formula, a prompt or any other text, on your own workers or a Magnus station."
+        starters.register("text search", Starter("Search for a text", summary, "search-new", position=10))

@@ -1,0 +1,57 @@
+"""Reads that pages and the API share."""
+
+from typing import Any
+
+from django.db.models import Q
+from django.urls import reverse
+
+from ideasearch.database import history
+from ideasearch.diary import Tally
+from ideasearch.models import History, StationJob, TextSearch
+from runs.models import Run
+from runs.registries import Fact
+
+IS_TEXT_SEARCH = Q(text_search__isnull=False) | Q(station_job__isnull=False) | Q(idea_history__isnull=False)
+_COUNTS = {name for name in Tally.model_fields if name not in ("cause_follows", "in_tail")}
+
+
+def is_text_search(run: Run) -> bool:
+    return Run.objects.filter(IS_TEXT_SEARCH, pk=run.pk).exists()
+
+
+def describe(run: Run) -> list[Fact]:
+    if not (search := TextSearch.objects.filter(pk=run.pk).first()):
+        return []
+    recipe = search.recipe
+    facts = [
+        Fact("Islands, cycles, interactions", f"{recipe.islands} × {recipe.cycles} × {recipe.interactions}"),
+        Fact("Temperatures", ", ".join(f"{label}: {value}" for label, value in recipe.temperatures.items())),
+        Fact("Evaluator", recipe.evaluator_blueprint_id or f"Python, at most {recipe.timeout:g} s an idea"),
+    ]
+    if search.previous_id:
+        facts.append(
+            Fact("Seeds", f"from run {search.previous_id}", reverse("run", args=[search.previous_id]))
+        )
+    return facts
+
+
+def station_job(run: Run) -> dict[str, Any] | None:
+    if not (job := StationJob.objects.filter(pk=run.pk).first()):
+        return None
+    tally = Tally.model_validate(job.tally)
+    return {
+        "address": job.address,
+        "job_id": job.job_id,
+        "progress": {**tally.model_dump(include=_COUNTS), "finished": tally.finished},
+        "diagnosis": job.diagnosis,
+        "log_tail": job.log_tail,
+    }
+
+
+def course(run: Run) -> dict[str, Any]:
+    found, kept = history.course_of(run), History.objects.filter(pk=run.pk).first()
+    return {
+        "model_scores": history.thinned(found.scores),
+        "model_weights": history.thinned(found.weights),
+        "diary": kept and Tally.model_validate(kept.tally).model_dump(include=_COUNTS),
+    }

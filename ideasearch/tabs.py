@@ -1,0 +1,60 @@
+from typing import Any
+
+from django.http import HttpRequest
+
+from ideasearch import chains, selectors
+from ideasearch.database import export, history
+from ideasearch.models import StationJob, TextSearch
+from portal.models import Role, User
+from portal.pages.base import paged
+from portal.services.access import has_role
+from runs.models import Run
+from runs.registries import RunTab, tabs
+
+LINES_A_ROW = 10  # a page has 50 rows
+
+
+def search(request: HttpRequest, run: Run) -> dict[str, Any]:
+    launched = TextSearch.objects.filter(pk=run.pk).first()
+    return {
+        "course": selectors.course(run),
+        "recipe": launched and launched.recipe,
+        "has_database": export.has_database(run),
+    }
+
+
+def diary(request: HttpRequest, run: Run) -> dict[str, Any]:
+    lines = history.diary_of(run).splitlines()
+    return {
+        "page": paged(
+            request, ["\n".join(lines[at : at + LINES_A_ROW]) for at in range(0, len(lines), LINES_A_ROW)]
+        )
+    }
+
+
+def station(request: HttpRequest, run: Run) -> dict[str, Any]:
+    launched, job = TextSearch.objects.filter(pk=run.pk).first(), selectors.station_job(run)
+    last_lines = job["log_tail"].splitlines()[-30:] if job else []
+    return {"job": job, "calls": launched and launched.recipe.calls, "last_lines": "\n".join(last_lines)}
+
+
+def chain(request: HttpRequest, run: Run) -> dict[str, Any]:
+    assert isinstance(request.user, User)
+    is_free = run.state in chains.FINISHED and not TextSearch.objects.filter(pk=run.pk, goes_on=True).exists()
+    may_follow = is_free and run.valid_count and has_role(request.user, run.team, Role.MEMBER)
+    summary = chains.summary(run)
+    curves = {f"Round {number}": each["best"] for number, each in enumerate(summary["rounds"], 1)}
+    return {"chain": summary, "curves": curves, "may_follow": may_follow}
+
+
+def register() -> None:
+    def on_a_station(run: Run) -> bool:
+        return StationJob.objects.filter(pk=run.pk).exists()
+
+    applies = selectors.is_text_search
+    tabs.register(
+        "station", RunTab("Station job", "ideasearch/station.html", station, on_a_station, 5, live=True)
+    )
+    tabs.register("search", RunTab("Search", "ideasearch/search.html", search, applies, 110))
+    tabs.register("chain", RunTab("Chain", "ideasearch/chain.html", chain, applies, 120))
+    tabs.register("diary", RunTab("Diary", "ideasearch/diary.html", diary, export.has_database, 130))

@@ -1,0 +1,87 @@
+import random
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fleet.engine.ideas import IdeaPopulation
+from fleet.engine.population import Choice, Program
+from fleet.engine.prompts import idea_prompt
+
+
+def population(islands=1, interactions=1000, seeds=(0.0,), models=("a",)):
+    made = IdeaPopulation(islands=islands, interactions=interactions, models=models)
+    for number, score in enumerate(seeds):
+        made.seed(Program(number, score))
+    return made
+
+
+@pytest.mark.parametrize("scores", [(100, 0), (1, 0), (-5, -55)])
+def test_the_best_is_drawn_before_the_worst_as_in_ideasearch_at_any_scale(scores):
+    made, rng = population(seeds=scores), random.Random(0)
+
+    firsts = Counter(made.choose(0, 3, rng).parent.number for _ in range(3000))
+
+    assert firsts[0] / 3000 == pytest.approx(0.88, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("bests", "after"),
+    [
+        ([1, 2], [2, 2]),
+        ([3, 1, 2], [3, 3, 2]),
+        ([4, 3, 2, 1], [4, 3, 3, 4]),
+        ([1, 2, 3, 4, 5], [5, 4, 3, 4, 5]),
+    ],
+)
+def test_between_cycles_the_bottom_half_restarts_from_the_top_halfs_best(bests, after):
+    made = population(islands=len(bests), interactions=1)
+    for island, score in enumerate(bests):
+        made.tell(island, Program(score, score), model="a")
+    assert [island.best_score for island in made.islands] == bests
+
+    made.choose(0, 3, random.Random(0))
+
+    assert [island.best_score for island in made.islands] == after
+    assert [len(island.ideas) for island in made.islands] == [
+        2 if a == b else 1 for a, b in zip(after, bests, strict=True)
+    ]
+
+
+@pytest.mark.parametrize("poor", [None, -100.0, 0.0])
+def test_a_model_with_poor_recent_results_is_asked_less(poor):
+    made = population(models=("good", "poor"))
+    for number in range(1, 41, 2):
+        made.tell(0, Program(number, 100.0), model="good")
+        made.tell(0, Program(number + 1, poor), model="poor")
+
+    assert made.model_weights()["poor"] < 0.13
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.integers(0, 2), st.none() | st.floats(allow_nan=False, allow_infinity=False), st.booleans()
+        )
+    )
+)
+def test_choosing_changes_nothing_so_a_replay_gives_the_same_islands(results):
+    live, replayed = (population(3, 2, seeds=[None]) for _ in "12")
+    for number, (island, score, chooses) in enumerate(results, 1):
+        if chooses:
+            choice = live.choose(number, 3, random.Random(0))
+            assert choice.parent not in choice.examples
+        for each in (live, replayed):
+            each.tell(island, Program(number, score), model="a")
+
+    assert [island.ideas for island in live.islands] == [island.ideas for island in replayed.islands]
+
+
+def test_the_prompt_has_ideasearchs_layout():
+    choice = Choice(0, Program(0, 87.5, text="3", feedback="low"), [Program(1, -1.0, text="4")], "")
+
+    assert idea_prompt(choice, "Before\n", "After") == (
+        "Before\nExample Section\n[Example 1]\nContent: \n3\nScore：87.5\nInfo：low\n"
+        "[Example 2]\nContent: \n4\nScore：-1.0\nAfter"
+    )
