@@ -7,7 +7,7 @@ from pathlib import Path
 import platformdirs
 
 
-def peer_environment(package: str, version: str) -> Path:
+def peer_environment(package: str, version: str, *undeclared: str) -> Path:
     """Return the folder that holds the peer's commands."""
     folder = platformdirs.user_cache_path("skerry") / "peers" / f"{package}-{version}"
     finished = folder / "installed"
@@ -16,6 +16,6 @@ def peer_environment(package: str, version: str) -> Path:
         uv = [sys.executable, "-m", "uv", "--quiet"]
         subprocess.run([*uv, "venv", "--clear", "--python", sys.executable, folder], check=True)
         install = ["pip", "install", "--compile-bytecode", "--python", str(folder), f"{package}=={version}"]
-        subprocess.run([*uv, *install], check=True)
+        subprocess.run([*uv, *install, *undeclared], check=True)
         finished.touch()
     return folder / "bin"
