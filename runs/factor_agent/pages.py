@@ -14,7 +14,7 @@ from runs.factor_agent.views import acceptance, calls, factors, health, lineage,
 from runs.factor_agent.views.limits import LimitsByRound
 from runs.models import Run
 
-SIGHTINGS_SHOWN = 12
+SIGHTINGS_SHOWN = 6
 
 
 def _show(request: PageRequest, campaign: Campaign, name: str, title: str, **context: Any) -> HttpResponse:

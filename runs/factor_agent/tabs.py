@@ -1,7 +1,7 @@
 """The tabs of a factor-agent run."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from django import forms
 from django.core.paginator import Paginator
@@ -47,7 +47,7 @@ def results(request: HttpRequest, campaign: Campaign) -> Context:
         "findings": outcomes.findings(campaign),
         "sorts": accepted.sorts,
         "sort": accepted.sort,
-        "page": Paginator(accepted, CARDS_A_PAGE).get_page(request.GET.get("page")),  # type: ignore[arg-type]
+        "page": Paginator(accepted, CARDS_A_PAGE).get_page(request.GET.get("page")),
     }
 
 
@@ -55,20 +55,25 @@ def trial_table(request: HttpRequest, campaign: Campaign) -> Context:
     form, limits = search.TrialQuery(request.GET), LimitsByRound(campaign)
     query = cleaned(form)
     page = paged(request, *search.matching(campaign, query))
+    table = {
+        "form": form,
+        "query": query,
+        "statuses": ["accepted", "rejected", "failed"],
+        "yields": outcomes.yields(campaign),
+        "page": page,
+        "rows": trials.rows(cast(Any, page.object_list), limits),
+    }
+    if (
+        any(query.values()) or page.number > 1
+    ):  # the charts are of the whole run, and would only be in the way
+        return table
     scored = campaign.trials.filter(evaluated=True).order_by("-number")[:POINTS_ON_THE_MAP]
-    return {
+    return table | {
         "points": [row for row in trials.rows(scored, limits) if row.score is not None],
         "points_are_cut": campaign.evaluated > POINTS_ON_THE_MAP,
         "limits": limits.latest,
         "funnel": outcomes.funnel(campaign),
-        "yields": outcomes.yields(campaign),
         "refusals": outcomes.commonest_refusals(campaign, COMMONEST_REFUSALS),
-        "form": form,
-        "statuses": ["accepted", "rejected", "failed"],
-        "query": query,
-        "filtered": any(query.values()),
-        "page": page,
-        "rows": trials.rows(page.object_list, limits),  # type: ignore[arg-type]
     }
 
 

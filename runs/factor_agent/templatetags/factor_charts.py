@@ -165,7 +165,7 @@ def round_stepper(rounds: list[RoundTotals], shown: int) -> SafeString:
     """The outcomes of the rounds around one, each a link."""
     first = max(0, min(shown - MOST_BARS // 2, len(rounds) - MOST_BARS))
     rounds = rounds[first : first + MOST_BARS]
-    across = (rounds[0].number - 0.5, max(rounds[-1].number + 1, rounds[0].number + 11) + 0.5)
+    across = (rounds[0].number - 0.5, max(rounds[-1].number + 1, rounds[0].number + 5) + 0.5)
     plot = Plot("Outcomes by round", across, (0, max(each.trials for each in rounds)), 5)
     if across[0] < shown < across[1]:
         plot.box((shown - 0.5, shown + 0.5), (-0.07 * plot.up[1], 1.07 * plot.up[1]), "chosen")
@@ -252,6 +252,6 @@ def family_tree(graph: LineageGraph) -> SafeString:
             plot.line(places[trial.parent], places[trial.number], "edge", child=trial.number)
     for trial in graph.trials:
         style = tone(trial.status if trial.evaluated else "") + " picked" * (trial.id in graph.picked)
-        links = {"number": trial.number, "parent": trial.parent, "name": trial.id}
+        links: dict[str, Any] = {"number": trial.number, "parent": trial.parent, "name": trial.id}
         plot.dot(*places[trial.number], style, _tip(trial), trial.url, SHAPES.get(trial.action, ""), **links)
     return plot.drawn()

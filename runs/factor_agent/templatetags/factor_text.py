@@ -17,7 +17,7 @@ register.filter(reasons.trial_id)
 
 STATISTICS = {
     "rank_ic": ("Rank IC", ".4f"),
-    "top_k_excess": ("Top-k excess return", ".3%"),
+    "top_k_excess": ("Top-k excess", ".3%"),
     "top_k_annualised": ("Top-k annualised", ".1%"),
     "long_short": ("Long-short return", ".3%"),
     "monotonicity": ("Monotonicity", ".2f"),
@@ -54,7 +54,7 @@ def figure(value: Any, form: str = ".2f") -> str:
 def compact(count: float | None) -> str:
     for size, letter in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
         if count and count >= size:
-            return f"{count / size:.4g}{letter}" if count < 1000 * size else f"{count / size:,.0f}{letter}"
+            return f"{count / size:,.{2 if count < 10 * size else 1 if count < 100 * size else 0}f}{letter}"
     return figure(count, ".0f")
 
 

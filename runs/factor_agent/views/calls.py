@@ -1,6 +1,7 @@
 """Calls to models: one in full, as a bar of a timeline, and what they all used."""
 
 import re
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
@@ -158,5 +159,5 @@ def token_use(campaign: Campaign) -> TokenUse:
     )
 
 
-def _summed(row: dict[str, Any]) -> Tokens:
+def _summed(row: Mapping[str, Any]) -> Tokens:
     return Tokens(**{name: row[f"sum_{name}"] for name in Tokens.model_fields})

@@ -70,7 +70,9 @@ def lineage(campaign: Campaign, trial: Trial, limits: LimitsByRound) -> Lineage:
     children = sorted(
         trials.rows(campaign.trials.filter(parent=trial.number), limits), key=lambda c: c.number
     )
-    parent = next(iter(trials.rows(campaign.trials.filter(number__in=[trial.parent]), limits)), None)
+    parent = (
+        None if trial.parent is None else trials.rows(campaign.trials.filter(number=trial.parent), limits)[0]
+    )
     best = max(
         (child for child in children if child.score is not None), key=lambda c: c.score or 0, default=None
     )

@@ -67,7 +67,7 @@ class Finding(BaseModel):
 
 
 def trials_url(campaign: Campaign, **query: str) -> str:
-    return f"{reverse('run-tab', args=[campaign.pk, 'trials'])}?{urlencode(query)}#table"
+    return f"{reverse('run-tab', args=[campaign.pk, 'trials'])}?{urlencode(query)}"
 
 
 def funnel(campaign: Campaign) -> list[FunnelStage]:

@@ -137,9 +137,9 @@ def _logged(campaign: Campaign, number: int) -> tuple[dict[str, int], list[str]]
 def _slots(campaign: Campaign, number: int, limits: LimitsByRound) -> list[PlannedSlot]:
     rows = trials.rows(campaign.trials.filter(round=number).order_by("slot"), limits)
     lines = dict(campaign.lines.filter(number__in=[row.number for row in rows]).values_list("number", "text"))
-    found = campaign.trials.filter(number__in={row.parent for row in rows}).values_list(
-        "number", "round", "slot"
-    )
+    found = campaign.trials.filter(
+        number__in={row.parent for row in rows if row.parent is not None}
+    ).values_list("number", "round", "slot")
     parents: dict[int | None, dict[str, Any]] = {n: trials.reference(campaign.pk, r, s) for n, r, s in found}
     slots = []
     for row in rows:

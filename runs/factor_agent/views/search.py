@@ -3,7 +3,7 @@
 from typing import Any
 
 from django import forms
-from django.db.models import F, QuerySet, Value
+from django.db.models import Count, F, QuerySet, Value
 from django.db.models.functions import StrIndex
 
 from portal.models import User
@@ -52,19 +52,16 @@ def matching(campaign: Campaign, query: dict[str, Any]) -> tuple[QuerySet[Trial]
         trials = trials.alias(shown=F("symptoms").bitand(Symptom[query["finding"]].value)).filter(shown__gt=0)
     if query["q"]:
         trials = _search(trials, query["q"])
-    order = ORDERINGS[query["ordering"] or "-number"]
-    if query["ordering"] == "-score":
-        trials = trials.filter(score__isnull=False)
+    by_score = query["ordering"] == "-score"
     if not (exact or query["finding"] or query["q"]):
-        run = campaign.run
-        return trials.order_by(*order), run.valid_count if query[
-            "ordering"
-        ] == "-score" else run.candidate_count
-    # Rare matches take a scan of the whole run to find, so they are found only once.
-    found = list(trials.values_list("pk", flat=True)[: FEW + 1])
-    if len(found) <= FEW:
-        return Trial.objects.filter(pk__in=found).order_by(*order), len(found)
-    return trials.order_by(*order), trials.count()
+        count = campaign.run.valid_count if by_score else campaign.run.candidate_count
+    else:
+        # Rare matches take a scan of the whole run to find, so they are found only once.
+        found = list(trials.values_list("pk", flat=True)[: FEW + 1])
+        trials = Trial.objects.filter(pk__in=found) if len(found) <= FEW else trials
+        count = trials.aggregate(count=Count("score" if by_score else "pk"))["count"]
+    ordered = trials.order_by(*ORDERINGS[query["ordering"] or "-number"])
+    return ordered.filter(score__isnull=False) if by_score else ordered, count
 
 
 def _search(trials: QuerySet[Trial], text: str) -> QuerySet[Trial]:
