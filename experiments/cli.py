@@ -37,6 +37,22 @@ def folder_options(function: Callable[..., None]) -> Callable[..., None]:
     return function
 
 
+def grant_options(function: Callable[..., None]) -> Callable[..., None]:
+    """For an evaluator on this machine. On the portal, a site administrator decides."""
+    outside = click.Path(exists=True, resolve_path=True)
+    for decorate in (
+        click.option(
+            "--read-path", "read_paths", multiple=True, type=outside, help="Let an evaluator here read this."
+        ),
+        click.option("--gpu", is_flag=True, help="Let an evaluator here use the GPU."),
+        click.option(
+            "--network", is_flag=True, help="Let an evaluator here, and its candidates, use the network."
+        ),
+    ):
+        function = decorate(function)
+    return function
+
+
 @command()
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 @click.option(
@@ -89,14 +105,24 @@ def evaluate(program: Path | None, timeout: float | None, **source: Any) -> None
 @command()
 @folder_options
 @click.option("--name", help="The run's name.")
-@click.option("--backend", default="fleet", show_default=True)
+@click.option("--backend", default="fleet", show_default=True, help="fleet or famou.")
 @click.option("--model", metavar="NAME", help="A model, or tuner: no language model, and free.")
-@click.option("--connection", type=int, metavar="ID", help="The team's connection that serves the model.")
-@click.option("--base-url", metavar="URL", help="Or this address (OPENAI_BASE_URL), with OPENAI_API_KEY.")
+@click.option("--connection", type=int, metavar="ID", help="The team's connection to the model or cloud.")
+@click.option("--base-url", metavar="URL", help="Or this address, with OPENAI_API_KEY or FAMOU_API_KEY.")
 @click.option("--save-connection", is_flag=True, help="Keep that address and key for the team.")
 @click.option("--max-candidates", type=int, metavar="N", help="Default: max_iterations times the islands.")
 @click.option("--concurrency", type=int, metavar="N", help="Model calls at once.")
 @click.option("--seed", type=int, metavar="N", help="Reproduces a run at concurrency 1.")
+@click.option("--mode", type=click.Choice(["normal", "hybrid"]), help="Famou. Default: as the config says.")
+@click.option("--evaluator-on", type=click.Choice(["portal", "here"]), help="Famou, hybrid. Default: portal.")
+@click.option("--cloud-name", help="Famou: at most 20 letters, digits and underscores.")
+@click.option(
+    "--max-concurrent", type=int, metavar="N", help="Famou, hybrid: evaluations at once. Default: 1."
+)
+@click.option(
+    "--test-timeout", type=float, metavar="S", help="Famou, hybrid: for the local test. Default: 300."
+)
+@grant_options
 @click.option("--no-wait", is_flag=True, help="Return once the run has started.")
 @dry_run_option
 @yes_option
@@ -113,15 +139,15 @@ def run(
     entries = entry_points(group="skerry.launches", name=options["backend"])
     kind: type[Launch] = next((entry.load() for entry in entries), Launch)
     with ExitStack() as stack:
-        launch = kind(read_folder(stack, folder, config), folder, options)
+        launch = kind(read_folder(stack, folder, config), options)
         client, version = _send(
             launch.to_upload(), folder, experiment, team, needs_workers=not options["dry_run"]
         )
-    launched = launch.send(client, version, yes=yes)
-    if options["dry_run"]:
-        return answer(launched, f"Dry run\n{preview_text(launched)}")
-    notice(f"Run {launched['id']}: {launched['url']}")
-    return launch.attend(client, launched, wait=not no_wait)
+        launched = launch.send(client, version, yes=yes)
+        if options["dry_run"]:
+            return answer(launched, f"Dry run\n{preview_text(launched)}")
+        notice(f"Run {launched['id']}: {launched['url']}")
+        return launch.attend(client, launched, wait=not no_wait)
 
 
 class Launch:
@@ -131,8 +157,11 @@ class Launch:
     key_variable = ""
     """Only the chosen backend's variables are read, so no vendor is sent another's key."""
 
-    def __init__(self, folder: Folder, path: Path, options: dict[str, Any]) -> None:
-        self.folder, self.path, self.options = folder, path, options
+    def __init__(self, folder: Folder, options: dict[str, Any]) -> None:
+        self.folder, self.options = folder, options
+        self.grants = {name: options.pop(name) for name in ("network", "gpu", "read_paths")}
+        if any(self.grants.values()) and options["evaluator_on"] != "here":
+            raise InvalidArgumentError("--network, --gpu and --read-path go with --evaluator-on here.")
         if self.key_variable and options["connection"] is None:
             options["base_url"] = options["base_url"] or os.environ.get(self.address_variable)
             options["api_key"] = os.environ.get(self.key_variable)
@@ -165,9 +194,10 @@ class Launch:
     def attend(self, client: Client, run: Document, *, wait: bool) -> None:
         # Even without waiting, stay a moment for the seed's verdict, which can stop the launch.
         deadline = time.monotonic() + SEED_WAIT_SECONDS
-        follow(
-            client, run, lambda now: not wait and (now["state"] != "queued" or time.monotonic() > deadline)
-        )
+        follow(client, run, lambda now: not wait and (self.has_started(now) or time.monotonic() > deadline))
+
+    def has_started(self, run: Document) -> bool:
+        return bool(run["state"] != "queued")
 
 
 class FleetLaunch(Launch):

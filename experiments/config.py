@@ -64,6 +64,16 @@ class FleetOptions(_Section):
     max_processes: Annotated[int, _whole(1)] = 64
     max_file_mb: Annotated[int, _whole(1)] = 1024
 
+    @property
+    def limits(self) -> dict[str, Any]:
+        """As fleet.sandbox.Limits names them."""
+        return {
+            "seconds": self.timeout_seconds,
+            "memory_mb": self.memory_mb,
+            "processes": self.max_processes,
+            "file_mb": self.max_file_mb,
+        }
+
 
 class Config(_Section):
     evolve_config: EvolveConfig = Field(description="a section with max_iterations indented below it")

@@ -100,19 +100,12 @@ def _add_version(
     if latest and (latest.evaluator.files, latest.config_path) == (manifest, config_path):
         return latest
     config = read_config(blobs.as_files(manifest), config_path)
-    options = config.skerry
-    limits = {
-        "seconds": options.timeout_seconds,
-        "memory_mb": options.memory_mb,
-        "processes": options.max_processes,
-        "file_mb": options.max_file_mb,
-    }
     experiment.latest_number += 1
     experiment.save()
     version = experiment.versions.create(
         number=experiment.latest_number,
         evaluator=Evaluator.objects.create(
-            files=manifest, entry=config.evaluator, limits=limits, grant=experiment.grant
+            files=manifest, entry=config.evaluator, limits=config.skerry.limits, grant=experiment.grant
         ),
         config_path=config_path,
         left_out=left_out[:MOST_LEFT_OUT_LISTED],

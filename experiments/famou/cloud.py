@@ -1,0 +1,223 @@
+"""Calls to Famou through the SDK's client, with its failures turned into Skerry's five."""
+
+import contextlib
+import gzip
+import logging
+import tempfile
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import httpx
+from pydantic import TypeAdapter, ValidationError
+
+from experiments.famou import replies
+from portal.archives import write_tar
+from portal.errors import (
+    AuthError,
+    BackendError,
+    InvalidArgumentError,
+    NetworkError,
+    NotAllowedError,
+    SkerryError,
+)
+from portal.files import Incoming, decode_text
+from portal.limits import CANDIDATE_BYTES, Limit
+from portal.services.connections import Credentials
+from portal.text import shorten
+
+if TYPE_CHECKING:
+    from famou_sdk import FamouClient
+
+T = TypeVar("T")
+
+VENDOR_ADDRESS = "https://pro-service.famou.com"
+TIMEOUT = httpx.Timeout(30, connect=10)
+MOST_REPLAYED_LINES = 5000
+NOT_RUNNING = "ExperimentNotRunning"
+
+_KINDS_BY_CODE: dict[str, type[SkerryError]] = {
+    "InvalidAPIKey": AuthError,
+    "InvalidHTTPAuthHeader": AuthError,
+    "AccessDenied": NotAllowedError,
+    "AccountNoPermissionHybrid": NotAllowedError,
+    "InvalidRequest": InvalidArgumentError,
+    "ExperimentFilesUploadOverLimit": InvalidArgumentError,
+    "StartExperimentTaskNameExist": InvalidArgumentError,
+}
+_KINDS_BY_STATUS: dict[int, type[SkerryError]] = {401: AuthError, 403: NotAllowedError, 429: NetworkError}
+
+_latest = threading.local()  # the reply to this thread's latest call
+_adapter = cache(TypeAdapter)
+
+
+def code_of(error: SkerryError) -> str:
+    return str(error.details.get("code", ""))
+
+
+def may_have_arrived(error: SkerryError) -> bool:
+    """Whether the cloud may have acted on the request in spite of this failure."""
+    return bool(error.details.get("uncertain"))
+
+
+def is_passing(error: SkerryError) -> bool:
+    return isinstance(error, NetworkError) or may_have_arrived(error)
+
+
+@lru_cache(maxsize=64)
+def _client(credentials: Credentials) -> "FamouClient":
+    from famou_sdk import FamouClient
+
+    for name in list(logging.root.manager.loggerDict):  # they write out the key, and replies that quote it
+        if name.startswith("famou_sdk"):
+            logging.getLogger(name).disabled = True
+    sdk = FamouClient(credentials.address, credentials.key)
+    sdk.client.timeout = TIMEOUT
+    sdk.client.event_hooks["response"].append(lambda response: setattr(_latest, "response", response))
+    return sdk
+
+
+class Cloud:
+    def __init__(self, credentials: Credentials) -> None:
+        if not credentials.key:
+            raise AuthError(
+                f"{credentials.address} needs a key. Set FAMOU_API_KEY, or store one in a connection.",
+                needs_key=True,
+            )
+        self.credentials = credentials
+        self.warnings: list[str] = []
+        self._sdk = _client(credentials)
+
+    def send(self, call: Callable[["FamouClient"], object]) -> Any:
+        """Make one of the SDK's calls, and return the reply's `data` as it came."""
+        from famou_sdk import FamouAPIError
+
+        _latest.response = None
+        try:
+            call(self._sdk)
+        except httpx.RequestError as error:
+            raise self._unreachable(error) from None
+        except (httpx.HTTPStatusError, FamouAPIError, AttributeError, TypeError, ValueError):
+            if _latest.response is None:  # otherwise the reply decides: the SDK trips on a null in a good one
+                raise
+        return self._open_envelope(_latest.response)
+
+    def ask(self, shape: type[T], call: Callable[["FamouClient"], object]) -> T:
+        return self.read(shape, self.send(call))
+
+    def read(self, shape: type[T], data: Any) -> T:
+        try:
+            return _adapter(shape).validate_python([] if data is None else data)  # type: ignore[no-any-return, arg-type]
+        except ValidationError as error:
+            fields = ", ".join(".".join(map(str, each["loc"])) or "data" for each in error.errors()[:5])
+            raise BackendError(f"Famou's reply has no usable {fields}.", uncertain=True) from None
+
+    def status(self, exp_id: str) -> replies.Status:
+        return self.ask(replies.Status, lambda sdk: sdk.experiment_info(exp_id))
+
+    def experiments(self) -> list[replies.Summary]:
+        return self.ask(list[replies.Summary], lambda sdk: sdk.experiments_list())
+
+    def estimate(self, config: str) -> replies.Estimate:
+        return self.ask(replies.Estimate, lambda sdk: sdk.experiment_estimate(config))
+
+    def package(self, file_id: str) -> replies.Package:
+        return self.ask(replies.Package, lambda sdk: sdk.package_info(file_id))
+
+    def leaderboard(self, exp_id: str, top: int) -> list[replies.Row]:
+        rows = self.ask(list[replies.Row], lambda sdk: sdk.experiment_excellent_solution(exp_id, top=top))
+        return sorted(rows, key=lambda row: row.rank)
+
+    def upload(self, files: Iterable[Incoming], onto: str | None = None) -> replies.Package:
+        with tempfile.NamedTemporaryFile(suffix=".tar.gz") as archive:
+            with gzip.open(archive.name, "wb", compresslevel=3) as packed:
+                write_tar(files, packed)  # type: ignore[arg-type]
+            mode = "incremental" if onto else "full"
+            return self.ask(replies.Package, lambda sdk: sdk.package_create(archive.name, mode, onto))
+
+    def log(self, exp_id: str, quiet_seconds: float) -> Iterator[tuple[int, str, bool]]:
+        """Line numbers, lines and whether the log is over. Ends when nothing has come for a while."""
+        try:
+            for line in self._sdk.experiment_log(exp_id, MOST_REPLAYED_LINES, quiet_seconds):
+                yield line.line_number, self.credentials.redact(line.log or ""), line.is_end
+        except httpx.ReadTimeout:
+            return
+        except httpx.RequestError as error:
+            raise self._unreachable(error) from None
+        except httpx.HTTPStatusError as error:
+            raise self._refusal(error.response.status_code, "", "") from None
+
+    def program(self, url: str) -> str:
+        return decode_text(self.download(url, CANDIDATE_BYTES)[0], "The program")
+
+    def download(self, url: str, limit: Limit) -> tuple[bytes, str]:
+        """A file and its media type. Unlike the SDK, this offers the key only to the connection's host."""
+        try:
+            status, content, media_type = self._fetch(url, limit, {})
+            if status == 401 and _origin(url) == _origin(self.credentials.address):
+                key = {"x-famou-authorization": self.credentials.key}
+                status, content, media_type = self._fetch(url, limit, key)
+        except httpx.InvalidURL:
+            raise BackendError("Famou gave a link that is not a URL.") from None
+        except httpx.RequestError as error:
+            raise NetworkError(f"A file at {httpx.URL(url).host} cannot be fetched: {error!r}") from None
+        if status != 200:
+            kind = NetworkError if status >= 500 or status == 429 else BackendError
+            raise kind(f"{httpx.URL(url).host} answered HTTP {status} for a file that Famou linked to.")
+        if media_type == "application/json":
+            with contextlib.suppress(ValueError):
+                self._check_code(status, httpx.Response(status, content=content).json())
+        return content, media_type
+
+    def _fetch(self, url: str, limit: Limit, headers: dict[str, str]) -> tuple[int, bytes, str]:
+        content = bytearray()
+        with self._sdk.client.stream("GET", url, headers=headers, follow_redirects=not headers) as response:
+            for chunk in response.iter_bytes():
+                content += chunk
+                limit.check(len(content), "The file")
+        media_type = response.headers.get("Content-Type", "").partition(";")[0].strip()
+        return response.status_code, bytes(content), media_type
+
+    def _open_envelope(self, response: httpx.Response) -> Any:
+        try:
+            envelope = response.json()
+        except ValueError:
+            envelope = None
+        self._check_code(response.status_code, envelope)
+        if not (response.is_success and isinstance(envelope, dict)):
+            message = envelope.get("message") if isinstance(envelope, dict) else response.text
+            raise self._refusal(response.status_code, "", str(message or ""))
+        for part in (envelope, envelope.get("data")):
+            if isinstance(part, dict) and (said := part.get("warnings") or part.get("warning")):
+                texts = said if isinstance(said, list) else [said]
+                self.warnings += [self.credentials.redact(f"Famou: {text}") for text in texts]
+        return envelope.get("data")
+
+    def _check_code(self, status: int, envelope: Any) -> None:
+        if isinstance(envelope, dict) and envelope.get("code") not in (None, "", 0, "0", "Succeed"):
+            raise self._refusal(status, str(envelope["code"]), str(envelope.get("message") or ""))
+
+    def _refusal(self, status: int, code: str, message: str) -> SkerryError:
+        otherwise = NetworkError if status >= 500 and not code else BackendError
+        kind = _KINDS_BY_CODE.get(code) or _KINDS_BY_STATUS.get(status, otherwise)
+        said = shorten(self.credentials.redact(message), 4000)
+        return kind(
+            f"Famou answered {code or f'HTTP {status}'}{f': {said}' if said else '.'}",
+            code=self.credentials.redact(code),
+            uncertain=status >= 500 or code == "InternalServerError" or (status < 400 and not code),
+        )
+
+    def _unreachable(self, error: httpx.RequestError) -> NetworkError:
+        never_left = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.PoolTimeout)
+        reason = self.credentials.redact(str(error) or type(error).__name__)
+        return NetworkError(
+            f"Famou at {self.credentials.address} did not answer: {reason}",
+            uncertain=not never_left,
+            silent=True,
+        )
+
+
+def _origin(url: str) -> tuple[str, str, int | None]:
+    parsed = httpx.URL(url)
+    return parsed.scheme, parsed.host, parsed.port

@@ -1,0 +1,237 @@
+"""Polling: one task asks about every experiment that is due, many at a time, and records what changed."""
+
+import logging
+import time
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from experiments.famou import accounts, leaderboard, timing
+from experiments.famou.cloud import Cloud, is_passing
+from experiments.famou.models import DELETED, CloudExperiment
+from experiments.famou.replies import Status
+from portal import leases
+from portal.celery import SWEEP_SECONDS, Queue, nudge
+from portal.errors import BackendError, SkerryError
+from runs.models import ENDED, Level, RunState
+from runs.recorder import Recorder, recording
+
+logger = logging.getLogger(__name__)
+
+CALLS_AT_ONCE = 16
+BATCH = 250
+TURN_SECONDS = 60
+PAUSE_LIFETIME_SECONDS = 48 * 3600
+LOG_TAIL = timedelta(minutes=2)
+
+STATES = {
+    "DRAFT": RunState.QUEUED,
+    "CREATED": RunState.QUEUED,
+    "RUNNING": RunState.RUNNING,
+    "PAUSING": RunState.RUNNING,
+    "PAUSED": RunState.PAUSED,
+    "COMPLETED": RunState.COMPLETED,
+    "FAILED": RunState.FAILED,
+    "INVALID": RunState.FAILED,
+    "CANCELLED": RunState.CANCELLED,
+    "CANCELED": RunState.CANCELLED,
+}
+
+
+def state_of(status: Status) -> RunState:
+    return STATES.get(status.status.upper(), RunState.UNKNOWN)
+
+
+@dataclass
+class Sighting:
+    status: Status | None = None
+    harvest: leaderboard.Harvest | None = None
+    error: SkerryError | None = None
+    warnings: tuple[str, ...] = ()
+
+
+def experiments() -> QuerySet[CloudExperiment]:
+    return CloudExperiment.objects.select_related("run", "connection", "hybrid")
+
+
+def due() -> QuerySet[CloudExperiment]:
+    return experiments().filter(due_at__lte=timezone.now())
+
+
+def poll_due() -> None:
+    with leases.hold("famou-poll") as lease, ThreadPoolExecutor(CALLS_AT_ONCE) as pool:
+        began = time.monotonic()
+        while lease and time.monotonic() - began < TURN_SECONDS:
+            batch = list(due().defer("prompt", "manifest").order_by("due_at")[:BATCH])
+            _poll_batch(batch, pool)
+            if len(batch) < BATCH:
+                return
+
+
+def _poll_batch(batch: list[CloudExperiment], pool: ThreadPoolExecutor) -> None:
+    clouds: dict[tuple[int | None, str], Cloud] = {}
+    asked = {}
+    for experiment in batch:
+        key = (experiment.connection_id, experiment.address)
+        try:
+            clouds[key] = clouds.get(key) or accounts.cloud_of(experiment)
+        except SkerryError as error:
+            record(experiment, Sighting(error=error))
+        else:
+            asked[pool.submit(look, Cloud(clouds[key].credentials), experiment)] = experiment
+    for answer in as_completed(asked):
+        try:
+            record(asked[answer], answer.result())
+        except Exception:  # postponed, so that it cannot jam the others
+            logger.exception("Could not follow run %s", asked[answer].pk)
+            CloudExperiment.objects.filter(pk=asked[answer].pk).update(
+                due_at=timing.after(timing.poll_seconds())
+            )
+
+
+def refresh(run_id: int) -> Sighting:
+    """Poll one experiment now."""
+    experiment = experiments().get(pk=run_id)
+    if not experiment.exp_id or experiment.run.backend_status == DELETED:
+        return Sighting()
+    try:
+        sighting = look(accounts.cloud_of(experiment), experiment)
+    except SkerryError as error:
+        sighting = Sighting(error=error)
+    record(experiment, sighting)
+    return sighting
+
+
+def poll_soon(run_id: int) -> None:
+    if CloudExperiment.objects.filter(pk=run_id, due_at__isnull=False, failures=0).update(
+        due_at=timezone.now()
+    ):
+        nudge(Queue.CONTROL, "famou.poll")
+
+
+def look(cloud: Cloud, experiment: CloudExperiment) -> Sighting:
+    """Ask the cloud. Makes no query, so it can run in any thread."""
+    sighting = Sighting()
+    try:
+        sighting.status = status = cloud.status(experiment.exp_id)
+        moved = status.evolution.current_iterations is None or _mark(status) != experiment.board_read_at
+        if moved and state_of(status) != RunState.QUEUED:
+            sighting.harvest = leaderboard.fetch(cloud, experiment)
+    except SkerryError as error:
+        if sighting.status is None or is_passing(error):
+            sighting.error = error
+        elif state_of(sighting.status) == RunState.COMPLETED:  # before then, there may be none yet
+            sighting.harvest = leaderboard.Harvest(problems=[f"The leaderboard cannot be read. {error}"])
+    sighting.warnings = tuple(cloud.warnings)
+    return sighting
+
+
+def record(experiment: CloudExperiment, sighting: Sighting) -> None:
+    """Write what was seen, unless something else has been written since `experiment` was read."""
+    status = sighting.status
+    seen = _trouble(experiment, sighting.error) | (_figures(status) if status else {})
+    if status and sighting.harvest:
+        seen["board_read_at"] = _mark(status)
+    changes = {name: value for name, value in seen.items() if getattr(experiment, name) != value}
+    unchanged = CloudExperiment.objects.filter(pk=experiment.pk, epoch=experiment.epoch)
+    schedule = _schedule(experiment, sighting)
+    moved = status and (status.status, state_of(status)) != (
+        experiment.run.backend_status,
+        experiment.run.state,
+    )
+    if not (changes or moved or sighting.warnings or (sighting.harvest and sighting.harvest.rows)):
+        unchanged.update(**schedule)
+        return
+    with recording(experiment.pk) as recorder:
+        if not unchanged.update(epoch=experiment.epoch + 1, **changes, **schedule):
+            return
+        if "out_of_touch_since" in changes:
+            back = "Back in touch with Famou."
+            recorder.log(
+                *(f"Out of touch. {sighting.error}", Level.WARNING) if sighting.error else (back, Level.INFO)
+            )
+        pass_on(recorder, sighting.warnings)
+        if sighting.harvest and (sighting.harvest.rows or sighting.harvest.problems):
+            leaderboard.keep(recorder, experiment, sighting.harvest)
+            CloudExperiment.objects.filter(pk=experiment.pk).update(rows=experiment.rows)
+        if status and moved:
+            _move(recorder, experiment, status)
+
+
+def pass_on(recorder: Recorder, warnings: Iterable[str]) -> None:
+    """Each of the cloud's warnings once, however often it repeats them."""
+    for warning in dict.fromkeys(warnings):
+        if not recorder.run.events.filter(level=Level.WARNING, message=warning).exists():
+            recorder.log(warning, Level.WARNING)
+
+
+def _mark(status: Status) -> str:
+    return f"{status.status} {status.evolution.current_iterations}"
+
+
+def _figures(status: Status) -> dict[str, Any]:
+    stage, spending = status.current_stage, status.cost_confirmation
+    figures = {
+        "iteration": status.evolution.current_iterations,
+        "max_iterations": status.max_iterations,
+        "file_id": status.file_id or None,
+        "used_credits": spending.used_credits,
+        "refunded_credits": spending.refunded_credits,
+    }
+    return {name: value for name, value in figures.items() if value is not None} | {
+        "progress": stage.progress,
+        "stage": stage.stage,
+        "stage_status": stage.status,
+        "message": stage.message,
+    }
+
+
+def _trouble(experiment: CloudExperiment, error: SkerryError | None) -> dict[str, Any]:
+    return {
+        "out_of_touch_since": error and (experiment.out_of_touch_since or timezone.now()),
+        "trouble": str(error or ""),
+        "trouble_type": error.error_type if error else "",
+    }
+
+
+def _schedule(experiment: CloudExperiment, sighting: Sighting) -> dict[str, Any]:
+    seconds, status = timing.poll_seconds(), sighting.status
+    if sighting.error or status is None:
+        return {"due_at": timing.after(seconds, experiment.failures), "failures": experiment.failures + 1}
+    if state_of(status) in ENDED:
+        return {"due_at": None, "failures": 0}
+    if status.status in ("DRAFT", "PAUSING"):  # these pass in moments, with someone watching
+        seconds = min(seconds, SWEEP_SECONDS)
+    # On average a poll waits half a sweep to be found.
+    return {"due_at": timing.after(seconds) - timedelta(seconds=SWEEP_SECONDS / 2), "failures": 0}
+
+
+def _move(recorder: Recorder, experiment: CloudExperiment, status: Status) -> None:
+    run, state, stage = recorder.run, state_of(status), status.current_stage
+    if (
+        state == RunState.COMPLETED
+        and experiment.orders.filter(kind="continue", due_at__isnull=False).exists()
+    ):
+        return  # the cloud has yet to act on it
+    run.backend_status = status.status
+    if state == RunState.FAILED:
+        invalid = status.status == "INVALID" or stage.stage == "INIT"
+        what = "Online validation failed" if invalid else "The experiment failed on Famou"
+        recorder.fail(BackendError(f"{what}: {stage.message or 'Famou gives no details.'}"))
+    elif state == RunState.UNKNOWN:
+        recorder.set_state(state, f"Famou says {status.status!r}, which Skerry does not know.", Level.WARNING)
+    else:
+        recorder.set_state(state, f"Famou says {status.status}.")
+    cancelled_at = None
+    if state == RunState.PAUSED:
+        since = accounts.read_time(status.update_time) or timezone.now()
+        cancelled_at = since + timedelta(
+            seconds=status.cost_confirmation.exp_pause_ttl or PAUSE_LIFETIME_SECONDS
+        )
+    tail = {"log_wanted_until": timezone.now() + LOG_TAIL} if state in ENDED else {}
+    CloudExperiment.objects.filter(pk=run.pk).update(cancelled_at=cancelled_at, **tail)

@@ -1,0 +1,183 @@
+import pytest
+from django.utils import timezone
+
+from experiments.famou import accounts, following
+from experiments.famou.models import CloudExperiment
+from tests.fakes.famou import DROP_REPLY, KEY, Famou
+
+
+def seconds_until_next_poll():
+    return (CloudExperiment.objects.get().due_at - timezone.now()).total_seconds()
+
+
+def test_status_iterations_progress_and_stage_are_shown_apart(desk):
+    desk.started().found("x = 2\n", 0.5)
+    desk.poll()
+
+    shown = desk.get(f"runs/{desk.id}/famou/")
+    names = ("status", "iteration", "max_iterations", "progress", "stage", "stage_status", "message")
+    assert [shown[name] for name in names] == ["RUNNING", 1, 10, 0.1, "EVOLVE", "RUNNING", "1 solutions"]
+
+
+def test_failed_online_validation_shows_its_details(desk):
+    experiment = desk.started("CREATED")
+    experiment.status, experiment.invalid_because = "FAILED", "No module named scipy"
+    desk.poll()
+
+    assert desk.run["error"] == "Online validation failed: No module named scipy"
+
+
+@pytest.mark.parametrize("fault", [401, 429, 503, DROP_REPLY])
+def test_an_outage_is_out_of_touch_with_back_off_and_not_a_failure(desk, cloud, fault):
+    desk.started()
+    cloud.fail("GetExperiment", *[fault] * 3)
+    for _ in range(3):
+        desk.poll()
+
+    assert desk.run["state"] == "running"
+    assert "Out of touch" in desk.run["notices"][0]
+    assert seconds_until_next_poll() > 60
+    assert KEY not in desk.log
+    desk.poll()
+    assert desk.run["notices"] == []
+    assert seconds_until_next_poll() < 33
+
+
+def test_an_unknown_status_is_kept_and_polling_goes_on(desk):
+    experiment = desk.started("MIGRATING")
+    assert (desk.run["state"], desk.run["backend_status"]) == ("unknown", "MIGRATING")
+
+    experiment.move("RUNNING")
+    desk.poll()
+
+    assert desk.run["state"] == "running"
+
+
+def test_a_poll_that_finds_nothing_new_is_one_call_and_no_revision(desk, cloud):
+    desk.started()
+    revision, calls = desk.run["revision"], len(cloud.calls)
+
+    desk.poll()
+
+    assert (desk.run["revision"], len(cloud.calls)) == (revision, calls + 1)
+
+
+def test_leaderboard_rows_become_candidates_once_and_rank_1_is_the_best(desk):
+    experiment = desk.started()
+    for code, score in [("a = 1\n", 0.2), ("b = 1\n", 0.9), ("c = 1\n", 0.5)]:
+        experiment.found(code, score)
+        desk.poll()
+
+    [best] = desk.get(f"runs/{desk.id}/results/")
+    assert (desk.run["candidates"], best["score"], list(best["files"].values())) == (3, 0.9, ["b = 1\n"])
+
+
+def test_polling_ends_only_once_the_last_leaderboard_is_in(desk, cloud):
+    desk.started().complete()
+    cloud.fail("GetExcellentSolution", 503)
+
+    desk.poll()
+    desk.poll()
+
+    assert (desk.run["state"], desk.run["candidates"]) == ("completed", 10)
+    assert CloudExperiment.objects.get().due_at is None
+
+
+def test_a_row_without_a_score_is_never_the_best_and_missing_code_comes_later(desk):
+    experiment = desk.started()
+    experiment.found("a = 1\n", -2)
+    experiment.found("b = 1\n", -1)
+    url, experiment.solutions[1]["url"] = experiment.solutions[1]["url"], ""
+    rows = experiment.leaderboard
+    experiment.leaderboard = lambda: [*rows(), {"rank": 9, "nodeId": 9}]
+    desk.poll()
+
+    experiment.solutions[1]["url"] = url
+    desk.act("refresh")
+
+    assert (desk.run["candidates"], desk.run["best_score"]) == (3, -1)
+    assert list(desk.get(f"runs/{desk.id}/results/")[0]["files"].values()) == ["b = 1\n"]
+
+
+def test_a_late_reply_does_not_undo_a_newer_one(desk):
+    desk.started()
+    stale = following.experiments().get()
+    stale.run.backend_status = "CREATED"
+    sighting = following.look(accounts.cloud_of(stale), stale)
+    desk.act("cancel", confirm=True)
+
+    following.record(stale, sighting)
+
+    assert desk.run["state"] == "cancelled"
+
+
+def test_the_key_is_offered_for_a_file_to_the_connections_own_host_only(desk, cloud):
+    experiment = desk.started()
+    experiment.found("own = 1\n", 0.1)
+    with Famou() as other:
+        cloud.files_need_key = other.files_need_key = True
+        cloud.files_url = other.url
+        experiment.found("foreign = 1\n", 0.2)
+        desk.poll()
+
+    assert [key for _, key in cloud.downloads] == [None, KEY]
+    assert [key for _, key in other.downloads] == [None]
+
+
+def test_a_warning_from_the_cloud_is_passed_on_once(desk, cloud):
+    cloud.extras["GetExperiment"] = {"warnings": ["quota is nearly used"]}
+    desk.started()
+    desk.poll()
+
+    assert desk.log.count("quota is nearly used") == 1
+
+
+def test_experiments_started_elsewhere_are_listed_by_status_and_adopted_once(desk, cloud):
+    cloud.start_elsewhere("going")
+    done = cloud.start_elsewhere("done")
+    done.complete()
+
+    first, second = (desk.post("famou/adopt/", exp_id=done.id) for _ in range(2))
+    [row] = desk.post("famou/experiments/", status="completed")["results"]
+
+    assert (first["state"], first["candidates"]) == ("completed", 10)
+    assert first["id"] == second["id"] == row["run"]
+
+
+def test_the_clouds_log_joins_the_runs_once(desk):
+    desk.started("COMPLETED")
+
+    desk.get(f"runs/{desk.id}/events/")
+    text = desk.client.get(f"/runs/{desk.id}/famou/log/").getvalue().decode()
+
+    assert text.count("iteration 3 scored") == 1
+
+
+def test_the_leaderboard_downloads_no_code(desk, cloud):
+    experiment = desk.started()
+    experiment.found("a = 1\n", 0.2)
+    experiment.found("b = 1\n", 0.7)
+
+    rows = desk.get(f"runs/{desk.id}/famou/leaderboard/")["results"]
+
+    assert ([(row["rank"], row["score"]) for row in rows], cloud.downloads) == ([(1, 0.7), (2, 0.2)], [])
+
+
+@pytest.mark.parametrize(("media_type", "suffix"), [("application/pdf", "pdf"), ("text/html", "html")])
+def test_the_report_is_named_for_its_format(desk, cloud, media_type, suffix):
+    desk.started("COMPLETED").report_url = cloud.publish(b"report", media_type)
+
+    response = desk.client.get(f"/api/v1/runs/{desk.id}/famou/report/")
+
+    assert (response.filename, response.getvalue()) == (f"run{desk.id}_report.{suffix}", b"report")
+
+
+def test_the_account_is_shown_as_given(desk, connection):
+    account = desk.post("famou/account/")
+    page = desk.client.get("/famou/", follow=True).text
+
+    assert [(c["remain"], c["expire_at"]) for c in account["credits"]] == [
+        (100_000, "2099-01-31"),
+        (0, "2099-03-01T08:00:00Z"),
+    ]
+    assert all(text in page for text in ("Ada", "新手礼包", "2099-03-01T08:00:00Z", account["recharge_url"]))
