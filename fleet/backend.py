@@ -3,11 +3,12 @@
 from django.urls import reverse
 
 from fleet import services
-from fleet.forms import ContinueForm
+from fleet.forms import ContinueForm, KeyForm
 from fleet.models import Search
 from fleet.plan import Model
 from fleet.providers.base import providers
-from runs.models import ACTIVE, Run, RunState
+from portal.errors import AuthError
+from runs.models import ACTIVE, ENDED, Run, RunState
 from runs.registries import Action, Backend, Fact
 
 FLEET = Backend(
@@ -16,8 +17,13 @@ FLEET = Backend(
         "pause": Action("Pause", ACTIVE, services.pause),
         "resume": Action("Resume", {RunState.PAUSED, RunState.FAILED}, services.resume),
         "cancel": Action("Cancel", {*ACTIVE, RunState.PAUSED}, services.cancel),
-        "continue": Action(
-            "Continue", {RunState.COMPLETED, RunState.CANCELLED}, services.extend, ContinueForm
+        "continue": Action("Continue", ENDED, services.extend, ContinueForm),
+        "replace-key": Action(
+            "Replace the key",
+            {RunState.FAILED},
+            services.replace_key,
+            KeyForm,
+            obstacle=lambda run: "" if run.error_type == AuthError.error_type else "no key was refused.",
         ),
     },
 )

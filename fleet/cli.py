@@ -1,5 +1,10 @@
+import os
+
+import click
+
 from portal.cli.client import connect
-from portal.cli.output import answer, command, table
+from portal.cli.output import answer, can_ask, command, table
+from runs.cli import run_argument, take_action
 
 
 @command()
@@ -13,3 +18,13 @@ def sandbox() -> None:
     ]
     text = table(["MACHINE", "PROTECTION", "IN FORCE", "DETAIL"], rows)
     answer(machines, text if rows else "No worker has started yet. Run `skerry serve`.")
+
+
+@command()
+@run_argument
+def replace_key(run_id: int) -> None:
+    """Resume a run whose private key was refused, with the key in OPENAI_API_KEY."""
+    key = os.environ.get("OPENAI_API_KEY")
+    if not key and can_ask():
+        key = click.prompt("Key", hide_input=True, err=True)
+    take_action(run_id, "replace-key", {"api_key": key}, yes=False, dry_run=False, needs_workers=True)

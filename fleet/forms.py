@@ -1,7 +1,9 @@
+import posixpath
 from pathlib import PurePosixPath
 from typing import Any
 
 from django import forms
+from django.conf import settings
 
 from fleet.providers.base import providers
 from portal.forms import key_field
@@ -69,6 +71,11 @@ class ContinueForm(forms.Form):
             raise forms.ValidationError("Give either iterations or candidates.")
 
 
+class KeyForm(forms.Form):
+    api_key = key_field("In place of the key that you launched it with, for the same address.")
+    api_key.required, api_key.label = True, "Key"
+
+
 class PathsField(forms.CharField):
     """Absolute paths: a JSON array, or one to a line."""
 
@@ -84,6 +91,10 @@ class PathsField(forms.CharField):
         for path in paths:
             if not PurePosixPath(path).is_absolute():
                 raise forms.ValidationError(f"{path!r} is not an absolute path.")
+            if PurePosixPath(posixpath.normpath(path)).is_relative_to(settings.HOME):
+                raise forms.ValidationError(
+                    f"{path!r} is inside Skerry's own data, which no evaluator may read."
+                )
         return paths
 
 

@@ -47,31 +47,31 @@ def waiting() -> QuerySet[Job]:
     wanted = Q(search=None) | Q(search__run__state__in=ACTIVE)
     return Job.objects.filter(
         wanted, lease=None, outcome__isnull=True, is_twin=False, is_remote=False
-    ).order_by("pk")
+    ).order_by("due_at", "pk")
 
 
 @transaction.atomic
 def hand_over(lease: Lease, finished: dict[int, dict[str, Any]], *, take: int, like: int | None) -> list[Job]:
-    """Store outcomes and claim more: up to `take` for the evaluator `like`, or else one. Oldest go first."""
+    """Store outcomes and claim more: up to `take` for the evaluator `like`, or else one."""
     for job_id, outcome in finished.items():
         Job.objects.filter(pk=job_id, lease=lease).update(outcome=outcome, lease=None)
     if not take:
         return []
-    oldest = list(waiting().select_for_update(skip_locked=True, of=["self"])[: take + 1])
-    if not oldest:
+    first = list(waiting().select_for_update(skip_locked=True, of=["self"])[: take + 1])
+    if not first:
         return []
     batch = (
-        [job for job in oldest if job.evaluator_id == like][:take]
-        if oldest[0].evaluator_id == like
-        else oldest[:1]
+        [job for job in first if job.evaluator_id == like][:take]
+        if first[0].evaluator_id == like
+        else first[:1]
     )
     Job.objects.filter(pk__in=[job.pk for job in batch]).update(lease=lease)
-    if len(oldest) > len(batch):
+    if len(first) > len(batch):
         wake_a_worker()
     return batch
 
 
 def sweep() -> None:
-    Job.objects.filter(search=None, created_at__lt=timezone.now() - KEPT_UNCOLLECTED).delete()
+    Job.objects.filter(search=None, due_at__lt=timezone.now() - KEPT_UNCOLLECTED).delete()
     if waiting().exists():
         nudge(Queue.EVALUATE, "fleet.evaluate")

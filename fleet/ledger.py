@@ -6,6 +6,7 @@ added, so the population is never stored: a restart rebuilds it from them.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 from fleet import jobs
@@ -41,7 +42,7 @@ class Ledger:
         self._strategy = strategy_of(self.plan)
         self.run = self.search.run
         self.population = self._rebuild_population()
-        self.search.jobs.filter(outcome__has_key="fault").update(outcome=None)  # perhaps mended since
+        self._evaluation_time = timedelta()
         self.pending = {job.pk: job for job in self.search.jobs.defer("outcome").order_by("pk")}
 
     @property
@@ -65,39 +66,42 @@ class Ledger:
                 self._submit([self._job(text, {"origin": SEED, "generation": 0}) for text in self.plan.seeds])
         jobs.wake_a_worker()
 
-    def exchange(self, answers: Sequence[Answer], warnings: Sequence[str], *, refresh: bool) -> bool:
+    def exchange(self, answers: Sequence[Answer], warnings: Sequence[str]) -> bool:
         """Store new answers and take in finished evaluations. False if there was nothing to do."""
         outcomes = jobs.outcomes(self.pending) if self.pending else {}
         if not self.is_seeded and len(outcomes) < len(self.pending):
             outcomes = {}  # seeds are judged together
         resumed = self.is_seeded and self.run.state == RunState.QUEUED
         if not (answers or warnings or outcomes or resumed):
-            if refresh:
-                self.run = Run.objects.get(pk=self.run.pk)
-                if self.pending and jobs.waiting().filter(search=self.search).exists():
-                    jobs.wake_a_worker()
             return False
         with recording(self.run.pk) as recorder:
             self._enter(recorder)
             for warning in warnings:
                 recorder.log(warning, Level.WARNING)
             recorder.add_calls([answer.proposal.call for answer in answers if answer.proposal.call])
-            if self.run.state == RunState.CANCELLED:
-                return True
             self._record(recorder, self._scored(recorder, outcomes))
             self._record(recorder, self._accept(answers))
             if self.is_seeded and self.run.state == RunState.QUEUED:
                 recorder.set_state(RunState.RUNNING, f"Searching with {', '.join(self.plan.labels)}.")
         return True
 
-    def end(self, failure: SkerryError | None) -> None:
+    def refresh(self) -> None:
+        """Notice what users have done to the run."""
+        leases.check(self._lease)
+        self.run = Run.objects.get(pk=self.run.pk)
+        if self.pending and jobs.waiting().filter(search=self.search).exists():
+            jobs.wake_a_worker()
+
+    def fail(self, failure: SkerryError) -> None:
         with recording(self.run.pk) as recorder:
             self._enter(recorder)
-            if self.run.state not in ACTIVE:
-                return
-            if failure:
+            if self.run.state in ACTIVE:
                 recorder.fail(failure)
-            elif self.proposed >= self.budget and not self.pending:
+
+    def end(self) -> None:
+        with recording(self.run.pk) as recorder:
+            self._enter(recorder)
+            if self.run.state in ACTIVE and self.proposed >= self.budget and not self.pending:
                 self._complete(recorder)
 
     def _complete(self, recorder: Recorder) -> None:
@@ -113,13 +117,12 @@ class Ledger:
         recorder.set_state(RunState.COMPLETED, f"Completed {self.budget:,} candidates.")
         if problem:
             recorder.log(problem, Level.WARNING)
+        elif (new := proposals.filter(repeat_of=None).exclude(digest="").count()) < self.budget / 10:
+            wasted = f"Only {new:,} of {self.budget:,} proposals were new: the rest were repeats or unusable."
+            recorder.log(wasted, Level.WARNING)
 
     def _enter(self, recorder: Recorder) -> None:
         leases.check(self._lease)
-        if recorder.run.state in {RunState.CANCELLED, RunState.QUEUED}:
-            # Cancelling deletes the jobs, and the run may have been continued before we looked.
-            kept = set(self.search.jobs.values_list("pk", flat=True))
-            self.pending = {pk: job for pk, job in self.pending.items() if pk in kept}
         self.run = recorder.run
 
     def _accept(self, answers: Sequence[Answer]) -> list[NewCandidate]:
@@ -156,7 +159,8 @@ class Ledger:
 
     def _submit(self, new: list[Job]) -> None:
         under_way = {job.context["digest"] for job in self.pending.values()}
-        for job in new:
+        for place, job in enumerate(new, len(self.pending)):
+            job.due_at += place * self._evaluation_time
             job.is_twin = job.context["digest"] in under_way
             under_way.add(job.context["digest"])
         jobs.submit(new)
@@ -168,7 +172,10 @@ class Ledger:
             if not self.is_seeded:
                 self.search.jobs.all().delete()
                 self.pending = {}
-            recorder.fail(InvalidArgumentError(problem))
+            faulty = [pk for pk, outcome in outcomes.items() if "fault" in outcome]
+            Job.objects.filter(pk__in=faulty).update(outcome=None)  # to be tried again on resuming
+            if self.run.state in ACTIVE:
+                recorder.fail(InvalidArgumentError(problem))
             return []
         scored: list[NewCandidate] = []
         taken = list(outcomes)
@@ -182,6 +189,7 @@ class Ledger:
                 error=evaluation.error,
             )
             scored.append(NewCandidate(candidate, job.files, [evaluation]))
+            self._evaluation_time += (timedelta(seconds=evaluation.seconds or 0) - self._evaluation_time) / 2
             if not (self.is_seeded or evaluation.valid):
                 recorder.log(f"The seed runs but is invalid: {evaluation.error}", Level.WARNING)
             twins = [twin for twin in self.pending.values() if twin.context["digest"] == candidate.digest]

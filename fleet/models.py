@@ -1,6 +1,7 @@
 from functools import cached_property
 
 from django.db import models
+from django.utils import timezone
 
 from fleet.plan import Plan
 from portal.fields import ForeignJSONField
@@ -69,7 +70,11 @@ class Job(models.Model):
     outcome = ForeignJSONField(
         null=True, help_text="A fleet.sandbox.Outcome, or {'fault': why there is none}."
     )
-    created_at = models.DateTimeField(auto_now_add=True)
+    due_at = models.DateTimeField(
+        default=timezone.now,
+        help_text="When its turn would come if its search had one slot to itself. "
+        "The earliest is taken first, so a slow search's backlog holds up no other.",
+    )
 
     def __str__(self) -> str:
         return f"Job {self.pk}"

@@ -44,7 +44,9 @@ def choose_model(
         )
     if connection is None and model in providers and not providers[model].connection_kind:
         return Model(label=model, name=model, provider=model)
-    if connection is None and (base_url or api_key):
+    # A key that merely happens to be exported must not send the team's own model's prompts to OpenAI.
+    is_served_by_team = any(model in each.model_names and not _is_vendors(each) for each in stored)
+    if connection is None and (base_url or (api_key and not is_served_by_team)):
         chosen = connections.connection_for_launch(
             actor=actor,
             team=team,
@@ -57,11 +59,15 @@ def choose_model(
     else:
         chosen = _stored_connection(stored, model, connection)
     credentials = connections.credentials(chosen)
-    if not credentials.key and credentials.address == connection_kinds[chosen.kind].vendor_address:
+    if not credentials.key and _is_vendors(chosen):
         raise AuthError(
             f"{chosen.address} needs a key. Set OPENAI_API_KEY, or store one in a connection.", needs_key=True
         )
     return Model(label=model, name=model, provider=by_kind[chosen.kind], connection=chosen.pk)
+
+
+def _is_vendors(connection: Connection) -> bool:
+    return connection.address == connection_kinds[connection.kind].vendor_address
 
 
 def address_of(model: Model) -> str | None:
@@ -127,8 +133,23 @@ def resume(recorder: Recorder, actor: User, values: dict[str, Any]) -> None:
     _wake(recorder.run.pk)
 
 
+def replace_key(recorder: Recorder, actor: User, values: dict[str, Any]) -> None:
+    ids = [model.connection or 0 for model in recorder.run.search.plan.models]
+    match list(Connection.objects.filter(pk__in=ids, private_to=actor)):
+        case [private]:
+            connections.replace_private_key(actor=actor, connection=private, key=values["api_key"])
+        case []:
+            raise InvalidArgumentError(
+                "This run uses no key of yours. Edit the team's connection, and resume."
+            )
+        case _:
+            raise InvalidArgumentError("This run uses several keys of yours, so launch it again instead.")
+    resume(recorder, actor, values)
+
+
 def cancel(recorder: Recorder, actor: User, values: dict[str, Any]) -> None:
-    recorder.run.search.jobs.all().delete()  # which also ends evaluations under way
+    leases.revoke(lease_name(recorder.run.pk))  # which ends the calls under way
+    recorder.run.search.jobs.all().delete()  # and this, the evaluations
     recorder.set_state(RunState.CANCELLED, f"Cancelled by {actor}.")
 
 
@@ -136,7 +157,8 @@ def extend(recorder: Recorder, actor: User, values: dict[str, Any]) -> None:
     run = recorder.run
     require_may_spend(actor, run.search.plan.models)
     more = values["candidates"] or values["iterations"] * run.search.plan.islands
-    run.planned = max(run.candidate_count, len(run.search.plan.seeds)) + more
+    leases.revoke(lease_name(run.pk))  # a failed run may still be waiting for answers, under the old budget
+    run.planned = max(run.candidate_count + run.search.jobs.count(), len(run.search.plan.seeds)) + more
     if run.planned > 2 * MOST_CANDIDATES:
         raise InvalidArgumentError(f"A run can have at most {2 * MOST_CANDIDATES:,} candidates.")
     recorder.set_state(RunState.QUEUED, f"Continued by {actor} for {more:,} more candidates.")

@@ -11,14 +11,12 @@ from pathlib import Path
 
 import psutil
 from django.conf import settings
-from filelock import FileLock
 
 from fleet import sandbox
 from fleet.models import Evaluator, Grant
 from portal import blobs
 from portal.files import decode_text
 from portal.limits import OUTPUT_BYTES
-from runs.recorder import digest_of
 
 MOST_WARM = 4
 IDLE_SECONDS = 120
@@ -60,37 +58,41 @@ class Slots:
                 self._warm.popitem()[1].close()
 
 
+class _Slot(sandbox.Slot):
+    """Keeps its untouched copy of the experiment beside its root, so that closing it frees both."""
+
+    def close(self) -> None:
+        super().close()
+        shutil.rmtree(self.root.parent, ignore_errors=True)
+
+
 def _new_slot(evaluator_id: int, grants: sandbox.Grants) -> sandbox.Slot:
     evaluator = Evaluator.objects.get(pk=evaluator_id)
-    folder = _pristine_folder(evaluator.files)
-    listed = folder / "requirements.txt"
-    requirements = decode_text(listed.read_bytes(), listed.name) if listed.is_file() else None
+    files = blobs.as_files(evaluator.files)
+    requirements = None
+    if listed := files.get("requirements.txt"):
+        with listed.open() as content:
+            requirements = decode_text(content.read(), listed.path)
+    python = sandbox.python_for(requirements, _cache("environments"))
+    for leftover in _cache("slots").iterdir():
+        if not psutil.pid_exists(int(leftover.name.partition("-")[0])):
+            shutil.rmtree(leftover, ignore_errors=True)
+    place = Path(tempfile.mkdtemp(prefix=f"{os.getpid()}-", dir=_cache("slots")))
+    folder, root = place / "experiment", place / "slot"
+    folder.mkdir()
+    root.mkdir()
+    blobs.write_folder(evaluator.files, folder)
     spec = sandbox.Spec(
         folder=folder,
         evaluator=evaluator.entry,
-        python=sandbox.python_for(requirements, _cache("environments")),
+        python=python,
         limits=sandbox.Limits(**evaluator.limits, output_bytes=OUTPUT_BYTES.value),
         grants=grants,
         confined=settings.SANDBOX,
         takes="text" if evaluator.takes_text else "path",
         hidden=(settings.HOME,),
     )
-    slots = _cache("slots")
-    for leftover in slots.iterdir():
-        if not psutil.pid_exists(int(leftover.name.partition("-")[0])):
-            shutil.rmtree(leftover, ignore_errors=True)
-    return sandbox.Slot(spec, Path(tempfile.mkdtemp(prefix=f"{os.getpid()}-", dir=slots)))
-
-
-def _pristine_folder(manifest: blobs.Manifest) -> Path:
-    contents = {path: f"{stored['digest']} {stored['executable']}" for path, stored in manifest.items()}
-    folder = _cache("folders") / digest_of(contents)
-    with FileLock(folder.with_suffix(".lock")):
-        if not folder.exists():
-            draft = folder.with_suffix(".draft")
-            blobs.write_folder(manifest, draft)
-            draft.rename(folder)
-    return folder
+    return _Slot(spec, root)
 
 
 def _cache(name: str) -> Path:

@@ -27,8 +27,8 @@ class Programs:
     def prompt(self, choice: Choice) -> str:
         return prompts.user_prompt(choice, self._plan.filename)
 
-    def text_in(self, reply: str | None, finish_reason: str | None) -> str:
-        return program_in(reply or "")
+    def text_in(self, reply: str | None, finish_reason: str | None, choice: Choice) -> str:
+        return program_in(reply or "", [program.text for program in (choice.parent, *choice.examples)])
 
     def feedback(self, evaluation: Evaluation) -> str:
         return prompts.describe_evaluation(evaluation.error, evaluation.feedback, evaluation.metrics)
@@ -47,7 +47,7 @@ class Ideas:
     def prompt(self, choice: Choice) -> str:
         return prompts.idea_prompt(choice, self._framing.prologue, self._framing.epilogue)
 
-    def text_in(self, reply: str | None, finish_reason: str | None) -> str:
+    def text_in(self, reply: str | None, finish_reason: str | None, choice: Choice) -> str:
         """The reply is the idea, byte for byte."""
         if reply is None or finish_reason in ("length", "content_filter"):
             raise UnusableReplyError("The reply is not complete.")

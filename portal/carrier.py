@@ -41,7 +41,7 @@ async def run_leased(name: str, work: Work) -> None:
             finally:
                 await sync_to_async(leases.release)(lease)
     except leases.LeaseLostError:
-        logger.warning("Another worker has taken over %s", name)
+        logger.info("%s was revoked or taken over", name)
     except Exception:
         logger.exception("%s stopped; the sweep will start it again", name)
 

@@ -60,6 +60,11 @@ def release(lease: Lease) -> None:
     Lease.objects.filter(pk=lease.pk).delete()
 
 
+def revoke(name: str) -> None:
+    """Fence out whoever holds it, and let the next worker start at once."""
+    Lease.objects.filter(name=name).delete()
+
+
 @contextmanager
 def hold(name: str) -> Iterator[Lease | None]:
     lease = acquire(name)
@@ -72,7 +77,8 @@ def hold(name: str) -> Iterator[Lease | None]:
 
 def check(lease: Lease) -> None:
     """Call first in each writing transaction. The row lock keeps a successor out until the commit."""
-    if not Lease.objects.select_for_update().filter(pk=lease.pk).exists():
+    leases = Lease.objects.select_for_update() if connection.in_atomic_block else Lease.objects
+    if not leases.filter(pk=lease.pk).exists():
         raise LeaseLostError(lease.name)
 
 

@@ -1,6 +1,7 @@
 from typing import Any
 
 from django.db import transaction
+from django.forms import PasswordInput
 
 from portal.errors import InvalidArgumentError
 from portal.models import Role, Team, User
@@ -46,7 +47,10 @@ def act(*, actor: User, run: Run, name: str, values: dict[str, Any], confirmed: 
     with recording(run.pk) as recorder:
         action = find_action(actor=actor, run=recorder.run, name=name)
         action.perform(recorder, actor, {**values, **previewed.findings})
-        detail = ", ".join(f"{key}: {value}" for key, value in values.items() if value is not None)
+        secret = {
+            key for key, field in action.form.base_fields.items() if isinstance(field.widget, PasswordInput)
+        }
+        detail = ", ".join(f"{k}: {v}" for k, v in values.items() if v is not None and k not in secret)
         audit(actor, f"run.{name}", _label(run), team=run.team, detail=shorten(detail, 1000))
     action.then(recorder.run)
     return Run.objects.filter(pk=run.pk).first() or recorder.run

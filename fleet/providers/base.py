@@ -24,6 +24,7 @@ Propose = Callable[[Choice, random.Random], Awaitable[Proposal]]
 """Raises a SkerryError when the search cannot go on."""
 
 Warn = Callable[[str], None]
+"""Called by a proposal that is about to wait and try again. Pausing the run abandons such a proposal."""
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,7 @@ class Chat:
         call.seconds = time.monotonic() - began
         transcript.reply = answer.message.content or ""
         try:
-            text = self._strategy.text_in(answer.message.content, answer.finish_reason)
+            text = self._strategy.text_in(answer.message.content, answer.finish_reason, choice)
             return Proposal(text, call=(call, transcript))
         except UnusableReplyError as error:
             hint = " It was cut off at the token limit." if answer.finish_reason == "length" else ""

@@ -136,6 +136,11 @@ def connection_for_launch(
     return connection
 
 
+def replace_private_key(*, actor: User, connection: Connection, key: str) -> None:
+    require_may_spend(actor, connection)
+    _point(actor, connection, connection.address, key)
+
+
 def require_may_spend(actor: User, connection: Connection | None) -> None:
     if connection and connection.private_to_id not in {None, actor.pk}:
         raise NotAllowedError(f"This run uses a key that is private to {connection.private_to}.")

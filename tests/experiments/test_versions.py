@@ -8,6 +8,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from experiments import bundled
 from experiments.models import Experiment
 from portal.models import Connection
+from portal.services.connections import create_connection
 from runs.models import Run
 
 TEMPLATE = {path: file.open().read() for path, file in bundled.folder("template").files.items()}
@@ -189,3 +190,12 @@ def test_a_teammates_folder_of_the_same_name_becomes_an_experiment_of_its_own(cl
 
 def test_half_a_surrogate_pair_in_a_request_is_no_crash(client):
     assert post(client, upload(client), "launch", model="tuner", name="\ud800x")["name"] == "\ufffdx"
+
+
+def test_an_exported_key_does_not_take_the_teams_own_model_to_the_vendor(client, team, site_admin):
+    address = "http://127.0.0.1:9/v1"
+    create_connection(
+        actor=site_admin, team=team, kind="openai", name="ours", address=address, key="", model_names=["m"]
+    )
+
+    assert post(client, upload(client), "launch", model="m", api_key="k", dry_run=True)["address"] == address

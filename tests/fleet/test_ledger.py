@@ -14,6 +14,7 @@ from fleet.ledger import Answer, Ledger
 from fleet.models import Job
 from fleet.providers.base import Proposal
 from fleet.sandbox import Outcome
+from fleet.services import lease_name
 from portal import leases
 from runs import services as runs
 from runs.registries import allowed_actions
@@ -29,8 +30,8 @@ def run(team, member):
 
 
 @pytest.fixture
-def lease(db):
-    with leases.hold("test") as lease:
+def lease(run):
+    with leases.hold(lease_name(run.pk)) as lease:
         yield lease
 
 
@@ -54,13 +55,13 @@ def seeded(run, lease):
     ledger = Ledger(run.pk, lease)
     ledger.begin()
     evaluate(lease)
-    ledger.exchange([], [], refresh=True)
+    ledger.exchange([], [])
     return ledger
 
 
 def answer(ledger, *texts):
     choice = ledger.population.choose(ledger.proposed, 1, random.Random(0))
-    ledger.exchange([Answer(choice, Proposal(text, "no code")) for text in texts], [], refresh=True)
+    ledger.exchange([Answer(choice, Proposal(text, "no code")) for text in texts], [])
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -77,7 +78,7 @@ def test_nothing_is_lost_doubled_or_evaluated_twice(run, member, lease, seed):
             case "evaluate":
                 evaluated.update(job.files["init.py"] for job in evaluate(lease, rng.randint(1, 4)))
             case "collect":
-                ledger.exchange([], [], refresh=True)
+                ledger.exchange([], [])
             case "restart":
                 before, ledger = ledger.population, Ledger(run.pk, lease)
                 assert ledger.population.islands == before.islands
@@ -93,7 +94,7 @@ def test_nothing_is_lost_doubled_or_evaluated_twice(run, member, lease, seed):
         runs.act(actor=member, run=run, name="resume", values={}, confirmed=False)
     while batch := evaluate(lease, 8):
         evaluated.update(job.files["init.py"] for job in batch)
-    ledger.exchange([], [], refresh=True)
+    ledger.exchange([], [])
 
     run.refresh_from_db()
     proposals = run.candidates.filter(number__gt=0).select_related("source")
@@ -132,30 +133,40 @@ def test_a_paused_runs_jobs_wait(run, member, lease):
     assert evaluate(lease) == []
 
 
-def test_a_cancel_and_continue_that_the_search_slept_through_leaves_it_waiting_for_nothing(
-    run, member, lease
-):
+def test_cancelling_fences_out_the_search_even_if_it_is_continued_at_once(run, member, lease):
     ledger = seeded(run, lease)
-    answer(ledger, "1", "2")
     runs.act(actor=member, run=run, name="cancel", values={}, confirmed=False)
-    runs.act(actor=member, run=run, name="continue", values={"candidates": 10_000}, confirmed=False)
+    run.refresh_from_db()
+    runs.act(actor=member, run=run, name="continue", values={"candidates": 1}, confirmed=False)
 
-    for _ in range(2):
-        ledger.exchange([], [], refresh=True)
+    with pytest.raises(leases.LeaseLostError):
+        answer(ledger, "1", "2")
 
-    assert (ledger.pending, ledger.run.state) == ({}, "running")
+
+def test_a_slow_searchs_backlog_does_not_hold_up_a_later_job(run, member, lease):
+    ledger = seeded(run, lease)
+    answer(ledger, "1")
+    Job.objects.update(outcome=outcome_of(Job.objects.get()) | {"seconds": 600})
+    ledger.exchange([], [])
+    answer(ledger, "2", "3", "4")
+
+    later = experiments.evaluate(actor=member, version=run.pin.version)
+
+    assert list(jobs.waiting()).index(later) == 1
 
 
 def test_a_workers_fault_fails_the_run_and_keeps_the_answer_for_a_resume(run, member, lease):
     ledger = seeded(run, lease)
     answer(ledger, "7")
     Job.objects.update(outcome={"fault": "The disk is full."})
-    ledger.exchange([], [], refresh=True)
+    ledger.exchange([], [])
     assert (ledger.run.state, ledger.run.error) == ("failed", "The disk is full.")
+    assert ledger.exchange([], []) is False
+    run.refresh_from_db()
 
     runs.act(actor=member, run=run, name="resume", values={}, confirmed=False)
     ledger = Ledger(run.pk, lease)
     evaluate(lease)
-    ledger.exchange([], [], refresh=True)
+    ledger.exchange([], [])
 
     assert ledger.run.best_score == 7

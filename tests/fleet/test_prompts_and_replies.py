@@ -7,6 +7,7 @@ from fleet.engine.prompts import describe_evaluation, user_prompt
 from fleet.engine.replies import UnusableReplyError, program_in
 
 PROGRAM = "def f():\n    return 2\n"
+PARENT = "def f():\n" + "    slowly()\n" * 9
 MARKED = f"# EVOLVE-BLOCK-START\n{PROGRAM}# EVOLVE-BLOCK-END\n"
 
 
@@ -28,6 +29,20 @@ MARKED = f"# EVOLVE-BLOCK-START\n{PROGRAM}# EVOLVE-BLOCK-END\n"
 )
 def test_the_program_is_found_among_what_else_models_write(reply, program):
     assert program_in(reply) == program
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        f"The old:\n```python\n{PARENT}```\nSimplified:\n```python\n{PROGRAM}```",
+        f"```python\n{PROGRAM}```\nIt replaces:\n```python\n{PARENT}```",
+        f"A draft:\n```python\n{PARENT * 2}```\n</think>\n```python\n{PROGRAM}```",
+        f"```python\n{PROGRAM}```\nUsage:\n```python\nprint('f gives', f(), 'in all')\n```",
+        f"```python\n{PROGRAM.rstrip()}```",
+    ],
+)
+def test_a_short_answer_wins_over_the_quoted_parent_a_draft_and_usage(reply):
+    assert program_in(reply, [PARENT]) == PROGRAM
 
 
 @pytest.mark.parametrize(

@@ -132,13 +132,34 @@ def test_a_wrong_key_fails_the_run_with_the_providers_message(portal, model_serv
     assert "Incorrect API key provided: [key]" in refusal["msg"]
     assert portal.get(f"runs/{refusal['run']}/")["state"] == "failed"
 
+    run = portal.ask("replace-key", refusal["run"], OPENAI_API_KEY=model_server.key)
 
-def test_a_model_that_never_gives_a_program_is_no_success(portal, model_server, folder):
+    assert portal.ended(run)["state"] == "completed"
+    assert model_server.key not in str(portal.get("audit/"))
+
+
+def test_withdrawing_an_address_stops_a_run_that_is_calling_it(portal, model_server, folder):
+    model_server.delay = 0.2
+    run = search(portal, model_server, folder, "--max-candidates", 100_000, "--no-wait")
+    [approved] = [row for row in portal.get("addresses/")["results"] if row["address"] == model_server.url]
+
+    portal.api.delete(f"addresses/{approved['id']}/")
+
+    assert "not approved" in portal.ended(run)["error"]
+
+
+@pytest.mark.parametrize("budget", [5, 5000])
+def test_a_model_that_never_gives_a_program_is_no_success_and_spends_little(
+    portal, model_server, folder, budget
+):
     model_server.reply = lambda body: ""
 
-    assert (
-        "usable" in portal.refusal(*with_model(model_server, folder), OPENAI_API_KEY=model_server.key)["msg"]
+    refusal = portal.refusal(
+        *with_model(model_server, folder, "--max-candidates", budget), OPENAI_API_KEY=model_server.key
     )
+
+    assert "usable" in refusal["msg"]
+    assert len(model_server.requests) < 40
 
 
 def test_with_no_model_it_asks_and_never_falls_back_to_the_tuner(portal, folder):
