@@ -65,6 +65,7 @@ timeout_option = click.option("--timeout", type=float, metavar="S", help="For on
     metavar="RUN",
     help="A next round: that run gives the seeds, and whatever is left out.",
 )
+@click.option("--like-run", type=int, metavar="RUN", help="Launch that search again, with your changes.")
 @click.option("--name", help="The run's name.")
 @click.option("--prologue", help="The task, before the examples.")
 @click.option("--epilogue", help="What to answer with, after the examples.")
@@ -107,7 +108,7 @@ def _launch(output: Path | None, no_wait: bool, dry_run: bool, yes: bool, **opti
     preview = client.post("searches/", dry_run=True, **fields)
     if dry_run:
         return answer(preview, preview_text(preview))
-    notice(preview["estimate"])
+    notice(preview_text(preview))
     run = confirmed(lambda agreed: client.post("searches/", confirm=agreed, **fields), yes=yes)
     return _see_through(client, run, output, no_wait)
 

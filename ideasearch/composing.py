@@ -10,7 +10,7 @@ from ideasearch.keys import entries_for
 from ideasearch.magnus import station as stations
 from ideasearch.magnus.backend import BACKEND as MAGNUS
 from ideasearch.models import TextSearch
-from ideasearch.recipe import Recipe, split_ideas
+from ideasearch.recipe import SEPARATOR, Recipe, split_ideas
 from portal.errors import AuthError, InvalidArgumentError
 from portal.models import Connection, Team, User
 from portal.services import connections
@@ -29,10 +29,10 @@ def starting_point(example: str | None, previous: Run | None) -> Recipe:
 
 
 def compose(
-    actor: User, team: Team, values: dict[str, Any], previous: Run | None
+    actor: User, team: Team, values: dict[str, Any], previous: Run | None, like: Run | None
 ) -> tuple[Recipe, list[str]]:
     """Also returns a word on each idea that could not be carried over."""
-    base = starting_point(values.get("example"), previous)
+    base = starting_point(values.get("example"), like or previous)
     changes = {name: value for name, value in values.items() if name in Recipe.model_fields}
     changes["models"] = _models(actor, team, values, base)
     if "evaluator" in values:
@@ -40,7 +40,8 @@ def compose(
     if "initial_ideas" in values:
         if previous:
             raise InvalidArgumentError("Give initial_ideas or from_run, not both.")
-        changes["seeds"] = split_ideas(values["initial_ideas"])
+        if values["initial_ideas"] != SEPARATOR.join(base.seeds):  # which may hold --- lines of their own
+            changes["seeds"] = split_ideas(values["initial_ideas"])
     recipe, left_out = base.model_copy(update=changes), list[str]()
     if previous:
         recipe, left_out = chains.seeded_from(previous, recipe)
@@ -101,13 +102,12 @@ def _served(actor: User, team: Team, name: str, values: dict[str, Any], base: Re
             choose(entry.model, base_url=entry.base_url, api_key=entry.api_key)
             for entry in entries_for(name, keys)
         ]
-    if name in base.temperatures and "connection" not in values:
+    where = {key: values[key] for key in ("connection", "base_url", "api_key") if key in values}
+    if name in base.temperatures and not ("connection" in where or (where and "models" in values)):
         earlier = [model for model in base.models if model.label == name]
         fleet.require_may_spend(actor, earlier)
         return earlier
-    return [
-        choose(name, **{key: values[key] for key in ("connection", "base_url", "api_key") if key in values})
-    ]
+    return [choose(name, **where)]
 
 
 def choose_station(actor: User, team: Team, values: dict[str, Any], earlier: int | None = None) -> Connection:

@@ -104,13 +104,13 @@ class SizeForm(forms.Form):
         required=False,
         max_length=200,
         label="Evaluator blueprint",
-        help_text="One on the station that takes `idea`.",
+        help_text="Pick one from the station's list. On our own workers it replaces the Python evaluator.",
     )
     islands = _count(1000, "Separate populations.")
     cycles = _count(10_000, "Ideas migrate between them.")
     interactions = _count(10_000, "Calls for each island in a cycle.")
     concurrency = _count(1024, "Calls at once. Default: 3 an island.")
-    rounds = _count(100, "More than 1 chains them by itself.")
+    rounds = _count(100, "Over 1 makes an automatic chain.")
 
     def clean(self) -> dict[str, Any]:
         """Only what was given, since the rest comes from an example, an earlier round or the defaults."""
@@ -140,6 +140,7 @@ class SearchForm(StationForm, SizeForm):
         required=False, choices=[(name, name) for name in bundled.NAMES], help_text="Gives what is left out."
     )
     from_run = _count(2**62, "A finished run. Its best ideas are the seeds, and it gives what is left out.")
+    like_run = _count(2**62, "A search to launch again. It gives what is left out, its seeds too.")
     prologue = TextField("The task. It comes before the examples.", 6)
     epilogue = TextField("What to answer with. It comes after them.", 2)
     system_prompt = TextField("Optional.", 2)

@@ -40,24 +40,26 @@ def _for_page(request: PageRequest, form: django_forms.Form) -> Any:
 
 @page
 def new(request: PageRequest) -> HttpResponse:
-    example, wanted = request.GET.get("example"), request.GET.get("from_run", "")
+    example = request.GET.get("example")
     if example and example not in bundled.NAMES:
         raise Http404
-    previous = find(Run, request, int(wanted)) if wanted.isdecimal() and len(wanted) < 18 else None
-    recipe = composing.starting_point(example, previous)
+    previous, like = (_run_in_query(request, name) for name in ("from_run", "like_run"))
+    earlier = previous or like
+    recipe = composing.starting_point(example, earlier)
     initial = recipe.model_dump() | {
         "models": ["tuner"] if example else list(recipe.temperatures),
         "model_temperatures": list(recipe.temperatures.values()),
         "initial_ideas": SEPARATOR.join(recipe.seeds),
         "from_run": previous and previous.pk,
+        "like_run": like and like.pk,
         **{name: request.GET[name] for name in ("backend", "evaluator_blueprint_id") if name in request.GET},
     }
     form = _for_page(request, bind(request, forms.SearchForm, initial=initial))
-    form.fields["from_run"].widget = django_forms.HiddenInput()
+    form.fields["from_run"].widget = form.fields["like_run"].widget = django_forms.HiddenInput()
     form.fields["evaluator_blueprint_id"].widget.attrs["list"] = "blueprints"
     if recipe.station and recipe.station not in dict(form.fields["station"].widget.choices):
         form.fields["station"].widget.choices.insert(0, ("", "As in the last round"))
-    teams = [previous.team] if previous else teams_where(request.user, Role.MEMBER)
+    teams = [earlier.team] if earlier else teams_where(request.user, Role.MEMBER)
     answers = request.POST.getlist("confirm")
     return form_page(
         request,
@@ -70,11 +72,17 @@ def new(request: PageRequest) -> HttpResponse:
         template="ideasearch/new.html",
         crumbs=crumbs_to(Run, previous) if previous else crumbs_to(Run),
         previous=previous,
+        earlier=earlier,
         best=chains.best_ideas(previous, recipe.top) if previous else {},
         examples={name: bundled.example(name)["name"] for name in bundled.NAMES},
         presets=bundled.PRESETS,
         offered=list(dict.fromkeys(name for team in teams for name in _model_names(team)))[:40],
     )
+
+
+def _run_in_query(request: PageRequest, name: str) -> Run | None:
+    wanted = request.GET.get(name, "")
+    return find(Run, request, int(wanted)) if wanted.isdecimal() and len(wanted) < 18 else None
 
 
 def _model_names(team: Team) -> list[str]:

@@ -1,7 +1,6 @@
 """What members can do. A station is asked outside any transaction, about a draft that was rolled back."""
 
 import ast
-from dataclasses import asdict
 from typing import Any
 
 from django.db import transaction
@@ -24,9 +23,8 @@ Values = dict[str, Any]
 
 def preview(*, actor: User, values: Values) -> Preview:
     """Check all that can be checked before a launch. Takes the values of SearchForm."""
-    team, previous = _team_and_previous(actor, values)
     with transaction.atomic():
-        recipe, left_out = composing.compose(actor, team, values, previous)
+        *_, recipe, left_out = _compose(actor, values)
         station = Station.of(Connection.objects.get(pk=recipe.station)) if recipe.station else None
         transaction.set_rollback(True)
     if station and recipe.backend == magnus.BACKEND:
@@ -35,10 +33,9 @@ def preview(*, actor: User, values: Values) -> Preview:
         blueprints.check_evaluator(station, recipe.evaluator_blueprint_id)
     cost = estimate(actor, recipe)
     facts = {
-        **asdict(cost),
-        "seconds": round(cost.seconds),
-        "seeds": len(recipe.seeds),
-        "estimate": str(cost),
+        "model_calls": cost.model_calls,
+        "evaluator_jobs": cost.evaluator_jobs,
+        "expected_seconds": round(cost.seconds),
     }
     return Preview(f"{cost} Launch?" if cost.is_heavy else "", facts, left_out)
 
@@ -46,22 +43,30 @@ def preview(*, actor: User, values: Values) -> Preview:
 def launch(*, actor: User, values: Values, confirmed: bool | str) -> Run:
     preview(actor=actor, values=values).require_yes(values, confirmed)
     with transaction.atomic():
-        team, previous = _team_and_previous(actor, values)
-        recipe, left_out = composing.compose(actor, team, values, previous)
+        team, previous, recipe, left_out = _compose(actor, values)
         return chains.start_round(actor=actor, team=team, recipe=recipe, previous=previous, left_out=left_out)
 
 
-def _team_and_previous(actor: User, values: Values) -> tuple[Team, Run | None]:
-    if "from_run" not in values:
-        return choose_team(actor, Role.MEMBER, values.get("team", "")), None
-    if not (previous := Run.visible_to(actor).filter(pk=values["from_run"]).first()):
-        raise InvalidArgumentError(f"There is no run {values['from_run']} in your teams.")
-    require_role(actor, previous.team, Role.MEMBER)
-    if TextSearch.objects.filter(pk=previous.pk, goes_on=True).exists():
+def _compose(actor: User, values: Values) -> tuple[Team, Run | None, Recipe, list[str]]:
+    if sum(name in values for name in ("example", "from_run", "like_run")) > 1:
+        raise InvalidArgumentError("Give only one of example, from_run and like_run.")
+    previous, like = (_earlier_run(actor, values.get(name)) for name in ("from_run", "like_run"))
+    if previous and TextSearch.objects.filter(pk=previous.pk, goes_on=True).exists():
         raise InvalidArgumentError(
             f"Run {previous.pk} is in an automatic chain, which launches its next round."
         )
-    return previous.team, previous
+    earlier = previous or like
+    team = earlier.team if earlier else choose_team(actor, Role.MEMBER, values.get("team", ""))
+    return team, previous, *composing.compose(actor, team, values, previous, like)
+
+
+def _earlier_run(actor: User, run_id: int | None) -> Run | None:
+    if run_id is None:
+        return None
+    if not (run := Run.visible_to(actor).filter(pk=run_id).first()):
+        raise InvalidArgumentError(f"There is no run {run_id} in your teams.")
+    require_role(actor, run.team, Role.MEMBER)
+    return run
 
 
 def adopt(*, actor: User, values: Values) -> Run:

@@ -19,6 +19,7 @@ def search(request: HttpRequest, run: Run) -> dict[str, Any]:
     return {
         "course": selectors.course(run),
         "recipe": launched and launched.recipe,
+        "is_member": _is_member(request, run),
         "has_database": export.has_database(run),
     }
 
@@ -39,12 +40,17 @@ def station(request: HttpRequest, run: Run) -> dict[str, Any]:
 
 
 def chain(request: HttpRequest, run: Run) -> dict[str, Any]:
-    assert isinstance(request.user, User)
     is_free = run.state in chains.FINISHED and not TextSearch.objects.filter(pk=run.pk, goes_on=True).exists()
-    may_follow = is_free and run.valid_count and has_role(request.user, run.team, Role.MEMBER)
+    may_follow = is_free and run.valid_count and _is_member(request, run)
     summary = chains.summary(run)
-    curves = {f"Round {number}": each["best"] for number, each in enumerate(summary["rounds"], 1)}
+    curves = {
+        f"Round {number}": each["best"] for number, each in enumerate(summary["rounds"], 1) if each["best"]
+    }
     return {"chain": summary, "curves": curves, "may_follow": may_follow}
+
+
+def _is_member(request: HttpRequest, run: Run) -> bool:
+    return isinstance(request.user, User) and has_role(request.user, run.team, Role.MEMBER)
 
 
 def register() -> None:

@@ -146,7 +146,7 @@ def describe(run: Run) -> list[Fact]:
     facts = [Fact("Station", job.address), Fact("Job", job.job_id or "not launched yet")]
     if (tally := Tally.model_validate(job.tally)).cycles:
         facts.append(
-            Fact("Rounds", f"{tally.finished:,} done, {tally.failed:,} failed, in cycle {tally.cycles}")
+            Fact("Interactions", f"{tally.finished:,} done, {tally.failed:,} failed, in cycle {tally.cycles}")
         )
     return facts
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from pydantic import BaseModel, ValidationError
 
+from fleet.ledger import SEED
 from ideasearch.database.reader import FORMAT
 from ideasearch.diary import Tally
 from ideasearch.magnus import diagnosis
@@ -51,6 +52,8 @@ def collect(step: Step) -> None:
         failure = diagnosis.of_empty_result(job.log_tail)
     else:
         failure = rounds if tally.mostly_failed else loss
+    if not (failure or job.run.candidates.exclude(origin=SEED).exists()):
+        failure = diagnosis.of_only_seeds(tally, job.log_tail)
     found = failure or rounds
     details = found and step.with_evaluator_log(found)
     with step.saving(

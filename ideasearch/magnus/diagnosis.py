@@ -106,6 +106,12 @@ def of_empty_result(log: str) -> Diagnosis:
     return _with_tail(Diagnosis(cause=cause, remedy=_REFRESH.format("search's")), log)
 
 
+def of_only_seeds(tally: Tally, log: str) -> Diagnosis:
+    cause = f"The search kept nothing but its seeds. It rejected {tally.rejected:,} ideas."
+    remedy = "IdeaSearch drops an idea that scores below 0. Shift the scores, or search on the fleet."
+    return _with_tail(Diagnosis(cause=cause, remedy=remedy), log)
+
+
 def of_silence(tally: Tally, log: str, *, began: datetime, last: datetime, now: datetime) -> Diagnosis | None:
     usual = (last - began) / max(1, tally.finished)
     if now - last < max(LEAST_SILENCE, SILENT_ROUNDS * usual):

@@ -52,7 +52,7 @@ def read_log(step: Step, *, is_final: bool) -> None:
                 recorder.run.best_score = tally.best
             if (tally.cycles, tally.best) != (before.cycles, before.best):
                 recorder.log(
-                    f"Cycle {tally.cycles}: {tally.finished:,} rounds done, best score {tally.best}."
+                    f"Cycle {tally.cycles}: {tally.finished:,} interactions done, best score {tally.best}."
                 )
             if not (before.failed or is_final) and (first := diagnosis.of_rounds(tally, tail)):
                 recorder.log(str(first), Level.WARNING)

@@ -10,8 +10,8 @@ from django.utils import timezone
 from fleet.models import Job
 from fleet.sandbox.outcome import Outcome, judge
 from ideasearch.keys import without_keys
-from ideasearch.magnus.blueprints import TEXT_BYTES
-from ideasearch.magnus.station import FINAL, RefusedError, Station, UnreachedError
+from ideasearch.magnus.blueprints import TEXT_BYTES, check_evaluator
+from ideasearch.magnus.station import FINAL, NotFoundError, RefusedError, Station, UnreachedError
 from ideasearch.magnus.steps import EVALUATOR_LOG_LENGTH
 from ideasearch.models import BlueprintEvaluator, EvaluatorJob
 from portal import leases
@@ -43,11 +43,15 @@ def score(evaluator_id: int) -> None:
         try:
             station = Station.of(evaluator.connection)
             for launched in evaluator.launched.all():
-                if outcome := _look(station, launched, is_wanted=waiting.filter(pk=launched.job_id).exists()):
+                if outcome := _look(
+                    station, launched, is_wanted=Job.objects.filter(pk=launched.job_id).exists()
+                ):
                     _settle(lease, launched.job_id, vars(outcome))
             unsent = waiting.filter(search__run__state__in=ACTIVE).exclude(
                 pk__in=evaluator.launched.values("job")
             )
+            if unsent.exists():  # a launch that meets an outage costs its idea, so see that there is none
+                check_evaluator(station, evaluator.blueprint_id)
             for job in unsent.order_by("pk"):
                 _launch(station, lease, evaluator, job)
         except NetworkError as error:
@@ -80,7 +84,10 @@ def _look(station: Station, launched: EvaluatorJob, *, is_wanted: bool) -> Outco
         return Outcome(error="The station's reply to the launch was lost, and a job is never launched twice.")
     limit = launched.evaluator.evaluator.limits["seconds"]
     seconds = (now - (launched.running_at or now)).total_seconds()
-    remote = station.job(job_id) if is_wanted and seconds <= limit else station.kill(job_id)
+    try:
+        remote = station.job(job_id) if is_wanted and seconds <= limit else station.kill(job_id)
+    except NotFoundError:
+        return Outcome(error=f"The station no longer knows the evaluator job {job_id}.")
     if remote.status not in FINAL:
         if remote.status == "Running" and not launched.running_at:  # time in the station's queue is free
             EvaluatorJob.objects.filter(pk=launched.pk).update(running_at=now)

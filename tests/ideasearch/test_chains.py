@@ -100,3 +100,11 @@ def test_a_teammate_cannot_spend_a_private_key_on_a_next_round(member, owner, co
 
     with pytest.raises(NotAllowedError, match="private to member"):
         launch(owner, from_run=run.pk)
+
+
+def test_a_search_launched_again_keeps_seeds_that_hold_a_separator(member, first):
+    run = launch(member, from_run=finish(first(), {"a\n---\nb": 2, "c": 1}).pk)
+
+    again = launch(member, like_run=run.pk, initial_ideas="a\r\n---\r\nb\r\n---\r\nc", cycles=1)
+
+    assert (again.search.plan.seeds, again.planned) == (["a\n---\nb", "c"], 32)

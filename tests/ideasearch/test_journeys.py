@@ -164,6 +164,8 @@ def test_the_form_shows_the_cost_launches_and_leads_to_a_next_round(portal, page
     page.click("#search button.primary")
     page.wait_for_selector("#state >> text=Completed")
 
+    page.click("nav.sk-tabs >> text=Search")
+    page.wait_for_selector("[data-series=model-weights]")
     page.click("nav.sk-tabs >> text=Chain")
     page.click("text=Next round")
     page.fill("[name=prologue]", "Try harder.")

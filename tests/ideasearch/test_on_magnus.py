@@ -337,3 +337,11 @@ def test_a_key_that_a_provider_quotes_is_in_no_log_or_download(launched, succeed
 
     diary = zipfile.ZipFile(BytesIO(export.download(run).getvalue())).read("database/log/diary.txt")
     assert selectors.station_job(run)["log_tail"] == diary.decode() == "Incorrect API key [key], or [key]\n"
+
+
+def test_a_success_that_kept_only_its_seeds_is_a_failure(launched, succeed, pi, tmp_path):
+    run, job = launched
+    shutil.copytree(pi / "database/ideas/initial_ideas", tmp_path / "ideas/initial_ideas")
+    succeed(job, archive=packed(tmp_path), log="")
+
+    assert "nothing but its seeds" in look(run).error
