@@ -31,6 +31,7 @@ def supervise(programs: Mapping[str, Callable[[], None]], *, started: Callable[[
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # respect nohup
             signal.signal(number, lambda received, frame: stopping.append(received))
     gc.freeze()  # lets the children share the memory of everything imported so far
+    gc.set_threshold(50_000)  # at the default, looking for cycles takes a sixth of a large import
     children: dict[str, BaseProcess] = {}
     try:
         for name, program in programs.items():
