@@ -104,6 +104,7 @@ def selection(request: PageRequest, pk: int) -> HttpResponse:
         "Select factors",
         page=paged(request, factors.Factors(campaign, LimitsByRound(campaign), reports, "round")),
         selection=factors.selection(campaign, reports, **query),
+        acceptance=reports,
         without=query["without"].split(","),
     )
 

@@ -46,7 +46,7 @@ class Plot:
     def axis_up(
         self, title: str = "", form: Callable[[float], str] = _plain, smallest_step: float = 1e-12
     ) -> None:
-        for value in ticks(self.up, smallest_step=smallest_step):
+        for value in ticks(self.up, 7, smallest_step):
             self.line((self.across[0], value), (self.across[1], value), "grid")
             self.text(self.across[0], value, form(value), "left")
         self.text(self.across[0], self.up[1], title, "title-up")

@@ -240,3 +240,11 @@ def test_factors_are_sorted_by_their_contribution_where_it_was_measured(written,
 
     assert len(gains) > 2
     assert gains == sorted(gains, reverse=True)
+
+
+def test_a_holdout_whose_lock_cannot_be_read_is_not_called_sealed(written, ingest, api):
+    folder = written("later")
+    assert "\nacceptance.open_holdout(labels)" in api(ingest(folder), "selection/")["snippet"]
+    (folder / "holdout.lock").write_text("{")
+
+    assert "\n# acceptance.open_holdout(labels, force=True)" in api(ingest(folder), "selection/")["snippet"]

@@ -1,6 +1,6 @@
 """The charts, each drawn from a view."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import accumulate, groupby
 from statistics import fmean
 from typing import Any
@@ -186,7 +186,9 @@ def timeline(attempt: RoundAttempt) -> SafeString:
     def at(time: datetime | None) -> float:
         return ((time or end) - attempt.started).total_seconds()
 
-    end = max(timezone.now(), attempt.last_event) if attempt.state == "running" else attempt.last_event
+    end = attempt.last_event
+    if attempt.state == "running":  # a long silence would squeeze all else out of sight
+        end += max(timedelta(), min(timezone.now() - end, max(end - attempt.started, timedelta(minutes=2))))
     lanes: dict[str, list[list[tuple[float, float, str, str, str]]]] = {role: [[]] for role in ROLES[1:]}
     for call in attempt.calls:
         style = "error" if call.error else call.role if call.role in ROLES else "plain"

@@ -19,7 +19,7 @@ STATISTICS = {
     "rank_ic": ("Rank IC", ".4f"),
     "top_k_excess": ("Top-k excess", ".3%"),
     "top_k_annualised": ("Top-k annualised", ".1%"),
-    "long_short": ("Long-short return", ".3%"),
+    "long_short": ("Long-short", ".3%"),
     "monotonicity": ("Monotonicity", ".2f"),
 }
 _TONES = {
@@ -30,6 +30,8 @@ _TONES = {
 }
 _WORDS = {
     "unknown": "not stopped",
+    "drop_one": "drop-one",
+    "add_one": "add-one",
     "parse": "Parser",
     "gate": "Gate",
     "review": "Reviewer",

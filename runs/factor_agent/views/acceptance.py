@@ -54,6 +54,8 @@ class AcceptanceReports(BaseModel):
     validation: Comparison | None
     holdout: Comparison | None
     holdout_opens: list[HoldoutOpen]
+    holdout_sealed: bool
+    """False at any sign of an open, even a lock that cannot be read."""
 
 
 def verdict(difference: formats.Statistics) -> str | None:
@@ -108,6 +110,9 @@ def acceptance(campaign: Campaign) -> AcceptanceReports:
         overwritten=[report for report in every if report.overwritten],
         validation=(on_all_factors or validations)[-1] if validations else None,
         holdout=holdouts[-1] if holdouts else None,
+        holdout_sealed=not (
+            opens or report_of_open or campaign.run.damage.filter(path="holdout.lock").exists()
+        ),
         holdout_opens=[
             HoldoutOpen(
                 opened_at=entry.opened_at,

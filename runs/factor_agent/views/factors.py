@@ -111,5 +111,5 @@ def selection(campaign: Campaign, reports: AcceptanceReports, without: str) -> S
         for number, slot, description in accepted.values_list("round", "slot", "description")
         if (number, slot) not in left_out
     }
-    opened = bool(reports.holdout_opens or reports.holdout)
+    opened = not reports.holdout_sealed
     return Selection(factors=len(chosen), holdout_was_opened=opened, snippet=snippet.snippet(chosen, opened))

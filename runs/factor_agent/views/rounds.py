@@ -160,7 +160,8 @@ def _attempt(campaign: Campaign, row: Attempt) -> RoundAttempt:
         state = "written"
     else:
         state = "cut_short" if campaign.process == Liveness.GONE else "running"
-    sent = sorted(campaign.calls.filter(round=row.round), key=lambda call: call.sequence)
+    of_round = sorted(campaign.calls.filter(round=row.round), key=lambda call: call.sequence)
+    sent = [calls.brief(call) for call in of_round if call.opening == row.opening]
     return RoundAttempt(
         round=row.round,
         opening=row.opening,
@@ -168,25 +169,26 @@ def _attempt(campaign: Campaign, row: Attempt) -> RoundAttempt:
         started=row.started,
         evaluation=row.evaluation,
         last_event=row.last_event,
-        calls=[calls.brief(call) for call in sent if call.opening == row.opening],
-        pending=_pending(row) if row.plan and state != "written" else [],
+        calls=sent,
+        pending=_pending(row, sent) if row.plan and state != "written" else [],
     )
 
 
-def _pending(row: Attempt) -> list[PendingTrial]:
+def _pending(row: Attempt, sent: list[calls.RoundCall]) -> list[PendingTrial]:
     slots = {
         slot: PendingTrial(id=reasons.trial_id(row.round, slot), slot=slot, direction=direction)
         for slot, direction in enumerate(formats.Plan.model_validate(row.plan).directions)
     }
-    fixes_are_over = row.evaluation is not None
     for data in row.steps.order_by("pk").values_list("event", flat=True):
         event = formats.EVENT.validate_python(data)
-        fixes_are_over |= isinstance(event, formats.Review)
         if isinstance(event, formats.Gate | formats.Review | formats.Admission) and event.slot in slots:
             _follow(slots[event.slot], event)
+    # Once a group has gone to the reviewer, what the Gate refused in it gets no more fixes.
+    reviewed = {call.group for call in sent if call.role == "reviewer"}
+    past_fixing = {slot for call in sent if call.group in reviewed for slot in call.slots}
     for trial in slots.values():
         last = trial.checks[-1] if trial.checks else None
-        if last and not last.passed and last.by == "gate" and fixes_are_over:
+        if last and not last.passed and last.by == "gate" and (row.evaluation or trial.slot in past_fixing):
             trial.outcome, trial.reasons = "failed", last.reasons
     return list(slots.values())
 

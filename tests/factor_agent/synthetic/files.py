@@ -304,7 +304,7 @@ class Files:
             [
                 (
                     [slot for slot, _ in pairs],
-                    "``json\n"
+                    "```json\n"
                     + pretty(
                         [
                             {"number": n, **answer} if role == "reviewer" else answer
@@ -312,7 +312,7 @@ class Files:
                         ],
                         ascii_only=False,
                     )
-                    + "``",
+                    + "```",
                 )
                 for pairs in groups
                 if pairs
