@@ -1,4 +1,4 @@
-"""Inserts for hundreds of thousands of rows, where building a model instance for each is most of the cost."""
+"""Writes of hundreds of thousands of rows, where building a model instance for each is most of the cost."""
 
 import json
 from collections.abc import Callable, Iterable, Sequence
@@ -15,6 +15,20 @@ def insert(model: type[models.Model], names: Sequence[str], rows: Iterable[Seque
 
     Text and JSON are made storable. None is NULL, in a JSON field too.
     """
+    places = ", ".join(["%s"] * len(names))
+    _execute(
+        f"INSERT INTO {{table}} ({', '.join(['{}'] * len(names))}) VALUES ({places})", model, names, rows
+    )
+
+
+def update(model: type[models.Model], names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """As `insert`, with each row's id after its values."""
+    _execute(f"UPDATE {{table}} SET {', '.join(['{} = %s'] * len(names))} WHERE id = %s", model, names, rows)
+
+
+def _execute(
+    sql: str, model: type[models.Model], names: Sequence[str], rows: Iterable[Sequence[Any]]
+) -> None:
     by_name = {name: field for field in model._meta.concrete_fields for name in (field.name, field.attname)}
     fields = [by_name[name] for name in names]
     adapters = [(index, adapt) for index, field in enumerate(fields) if (adapt := _adapter(field))]
@@ -24,12 +38,10 @@ def insert(model: type[models.Model], names: Sequence[str], rows: Iterable[Seque
             if row[index] is not None:
                 row[index] = adapt(row[index])
     quote = connection.ops.quote_name
-    columns = ", ".join(quote(str(field.column)) for field in fields)
-    places = ", ".join(["%s"] * len(fields))
-    with connection.cursor() as cursor:
-        cursor.executemany(
-            f"INSERT INTO {quote(model._meta.db_table)} ({columns}) VALUES ({places})", prepared
-        )
+    columns = [quote(str(field.column)) for field in fields]
+    if prepared:
+        with connection.cursor() as cursor:
+            cursor.executemany(sql.format(*columns, table=quote(model._meta.db_table)), prepared)
 
 
 def _adapter(field: "models.Field[Any, Any]") -> Callable[[Any], Any] | None:

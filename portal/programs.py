@@ -24,9 +24,9 @@ def workers(queues: Iterable[Queue]) -> Programs:
     return {f"{queue} worker": partial(_work, queue) for queue in queues}
 
 
-def whole_portal(listener: socket.socket) -> Programs:
+def whole_portal(listener: socket.socket, queues: Iterable[Queue] = Queue) -> Programs:
     get_resolver().url_patterns  # noqa: B018 (imports every view once, before the fork)
-    return {"web": partial(_serve_web, listener), "scheduler": _schedule, **workers(Queue)}
+    return {"web": partial(_serve_web, listener), "scheduler": _schedule, **workers(queues)}
 
 
 def _work(queue: Queue) -> None:

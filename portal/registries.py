@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from portal.archives import Limits
 from portal.models import Connection, User
 from portal.plugins import Registry
 
@@ -44,3 +45,5 @@ connection_kinds = Registry("kind of connection", ConnectionKind)
 menu = Registry("menu item", MenuItem)
 sweeps = Registry("sweep", Sweep)
 demos = Registry("demo", Demo)
+large_uploads = Registry("limit on uploads to a view", Limits)
+"""By the view's name. Any other takes no more than an experiment's folder."""

@@ -47,7 +47,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
-    "portal.middleware.refuse_oversized_requests",
+    "portal.middleware.RefuseOversizedRequests",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -108,8 +108,9 @@ LOGIN_REDIRECT_URL = "/"
 LOGOUT_REDIRECT_URL = "admin:login"
 PASSWORD_RESET_TIMEOUT = 24 * 3600  # how long a sign-in link lasts
 # Browsers share cookies between all ports of a host, and researchers run many things on localhost.
-SESSION_COOKIE_NAME = "skerry_session"
-CSRF_COOKIE_NAME = "skerry_csrf"
+_cookie_prefix = env.str("SKERRY_COOKIE_PREFIX", "skerry")
+SESSION_COOKIE_NAME = f"{_cookie_prefix}_session"
+CSRF_COOKIE_NAME = f"{_cookie_prefix}_csrf"
 AXES_FAILURE_LIMIT = 10
 AXES_COOLOFF_TIME = 0.25  # hours
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]

@@ -9,8 +9,8 @@ from portal.models import Role
 from portal.pages.base import PageRequest, bind, crumbs_to, find, form_page, page, show
 from portal.services.access import has_role
 from runs import results, selectors, services
-from runs.models import ACTIVE, Run
-from runs.registries import allowed_actions, backend_of, starters, tabs_of
+from runs.models import Run
+from runs.registries import allowed_actions, backend_of, banners, starters, tabs_of
 
 
 @page
@@ -35,7 +35,7 @@ def run(request: PageRequest, pk: int, tab: str = "") -> HttpResponse:
         "backend": backend_of(run),
         "notices": backend_of(run).notices(run),
         "actions": allowed_actions(run) if has_role(request.user, run.team, Role.MEMBER) else {},
-        "poll_seconds": 1 if run.state in ACTIVE else 4,
+        "banners": [(it.template, shown) for it in banners.values() if (shown := it.context(run))],
         "tabs": tabs,
         "tab_name": tab,
         "tab": tabs[tab],

@@ -10,6 +10,7 @@ from django.http import HttpRequest
 from portal.models import User
 from portal.plugins import Registry
 from portal.previews import Preview
+from runs.ingest.contract import readers
 from runs.models import Run, RunState
 from runs.recorder import Recorder
 
@@ -75,6 +76,15 @@ class RunTab:
 
 
 @dataclass(frozen=True)
+class Banner:
+    """Stands above the tabs of any run. Its template gets `run`, and as `shown` what `context` returns."""
+
+    template: str
+    context: Callable[[Run], dict[str, Any] | None]
+    """None where there is nothing to show."""
+
+
+@dataclass(frozen=True)
 class Starter:
     """A way to get a new run, offered on the New run page."""
 
@@ -86,13 +96,15 @@ class Starter:
 
 starters = Registry("starter", Starter)
 backends = Registry("backend", Backend)
+banners = Registry("banner", Banner)
 describers = Registry("describer", Describer)
 tabs = Registry("run tab", RunTab)
 
 
 def backend_of(run: Run) -> Backend:
     """A run outlives the plugin that made it, and can then be read but not acted on."""
-    return backends.get(run.backend) or Backend(run.backend)
+    reader = readers.get(run.backend)
+    return backends.get(run.backend) or Backend(reader.label if reader else run.backend)
 
 
 def allowed_actions(run: Run) -> dict[str, Action]:

@@ -26,7 +26,7 @@ class Client:
     def get(self, path: str, **query: Any) -> Any:
         return self.call("GET", path, params=given(query))
 
-    def post(self, path: str, **fields: Any) -> Any:
+    def post(self, path: str, /, **fields: Any) -> Any:
         return self.call("POST", path, json=given(fields))
 
     def rows(self, path: str, **query: Any) -> Iterator[dict[str, Any]]:

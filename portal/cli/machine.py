@@ -27,7 +27,7 @@ def serve(port: int, host: str, demo: bool, detached: bool) -> None:
     """Run the web server, the workers and the scheduler, until Ctrl-C."""
     os.umask(0o077)
     boot.forget_foreign_variables()
-    with _only_portal(), _listen(host, port, any_port=detached) as listener:
+    with _only_portal(), listen(host, port, any_port=detached) as listener:
         address, port = listener.getsockname()
         url = f"http://{'127.0.0.1' if address == '0.0.0.0' else address}:{port}"
         os.environ["SKERRY_ALLOWED_HOSTS"] = f"{address},{os.environ.get('SKERRY_ALLOWED_HOSTS', '')}"
@@ -64,7 +64,7 @@ def _only_portal() -> Iterator[None]:
         lock.release()
 
 
-def _listen(host: str, port: int, *, any_port: bool) -> socket.socket:
+def listen(host: str, port: int, *, any_port: bool) -> socket.socket:
     try:
         return socket.create_server((host, port), backlog=1024)
     except OSError as error:

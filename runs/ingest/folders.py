@@ -19,9 +19,12 @@ from typing import IO
 from portal import limits
 from portal.archives import Node
 from portal.errors import InvalidArgumentError
+from portal.files import MAX_PATH_BYTES
+from portal.text import storable
 
 SETTLING_SECONDS = 2
 MAX_DEPTH = 64
+UNSENDABLE = "its path is too long or not UTF-8"
 _NOT_A_FILE = "it is a link, pipe or device, and only plain files are read"
 
 
@@ -198,3 +201,9 @@ class ArchiveFolder(Folder):
             return node.file.open()
         except InvalidArgumentError as error:
             raise OSError(errno.EIO, str(error)) from None
+
+
+def sendable(path: str) -> bool:
+    """Whether a path can be stored as it is, and stays below its folder."""
+    plain = storable(path) == path and {"", ".", ".."}.isdisjoint(path.split("/"))
+    return plain and len(path.encode()) <= MAX_PATH_BYTES

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from posixpath import join
 
 from portal import limits
+from portal.errors import InvalidArgumentError
 from runs.ingest.folders import MAX_DEPTH, Entry, Folder, natural_order
 
 _NEVER_RUNS = {".git", ".venv", "node_modules", "__pycache__", "__MACOSX"}
@@ -64,3 +65,7 @@ def find_runs(root: Folder, layouts: Mapping[str, Layout], path: str = "") -> It
         for name in sorted((name for name, is_folder in names.items() if is_folder), key=natural_order):
             if name not in _NEVER_RUNS and not (found and layouts[found].owns(name)):
                 yield from find_runs(root, layouts, join(path, name))
+
+
+def no_runs_in(place: str, labels: Sequence[str]) -> InvalidArgumentError:
+    return InvalidArgumentError(f"No run was found in {place}. The formats are: {', '.join(labels)}.")

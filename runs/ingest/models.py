@@ -10,6 +10,8 @@ from portal.models import Scoped, Team, User
 from runs.ingest.liveness import Liveness
 from runs.models import Candidate, Run
 
+DUE = Q(wanted__gt=F("served"))
+
 
 class Way(models.TextChoices):
     FOLDER = "folder", "Folder on the server"
@@ -43,6 +45,12 @@ class Feed(Scoped):
     def get_absolute_url(self) -> str:
         return reverse("import", args=[self.pk])
 
+    @property
+    def busy(self) -> bool:
+        """Whether runs are still to be found or read."""
+        unsearched = self.way != Way.MIRROR and not self.searched_at
+        return self.followed and (unsearched or self.origins.filter(DUE, problem="").exists())
+
 
 class Origin(Scoped):
     """The folder that one run is read from."""
@@ -64,12 +72,15 @@ class Origin(Scoped):
     retry_at = models.DateTimeField(null=True)
     process = ForeignJSONField(null=True, help_text="The writer, as the run's files name it.")
     liveness = models.CharField(max_length=10, default=Liveness.UNKNOWN.value)
+    report = ForeignJSONField(
+        null=True, help_text="The process that `skerry ingest` looked for, and its finding."
+    )
     heard_at = models.DateTimeField(null=True, help_text="When `skerry ingest` last reported.")
 
     class Meta:
         ordering = ["pk"]
         constraints = [models.UniqueConstraint(fields=["feed", "path"], name="origin_once")]
-        indexes = [models.Index(fields=["feed"], condition=Q(wanted__gt=F("served")), name="origins_due")]
+        indexes = [models.Index(fields=["feed"], condition=DUE, name="origins_due")]
 
     def __str__(self) -> str:
         return f"{self.feed.location}/{self.path}".rstrip("/")
@@ -85,7 +96,7 @@ class Origin(Scoped):
 
 
 class MirroredFile(models.Model):
-    """A file that `skerry ingest` sent, or a folder of them. Its content is a series of pieces of blobs."""
+    """A file that `skerry ingest` sent, or a folder of them. Its content is a series of pieces."""
 
     origin = models.ForeignKey(Origin, models.CASCADE, related_name="files", db_index=False)
     parent = models.TextField()
@@ -96,6 +107,7 @@ class MirroredFile(models.Model):
     modified = models.FloatField(default=0)
     stamp = models.TextField(help_text="The sender's.")
     identity = models.CharField(max_length=32)
+    problem = ForeignTextField(blank=True, help_text="Why the sender could not read it.")
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["origin", "parent", "name"], name="mirrored_once")]
@@ -108,8 +120,10 @@ class Piece(models.Model):
     file = models.ForeignKey(MirroredFile, models.CASCADE, related_name="pieces", db_index=False)
     offset = models.BigIntegerField(help_text="In the file.")
     size = models.BigIntegerField()
-    digest = models.CharField(max_length=64)
-    start = models.BigIntegerField(help_text="In the blob.")
+    bundle = models.CharField(
+        max_length=64, db_index=True, default="", help_text="A name in Django's storage."
+    )
+    start = models.BigIntegerField(help_text="In the bundle, which is all that one request brought.")
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["file", "offset"], name="piece_once")]

@@ -1,9 +1,9 @@
 """Takes a folder to rows: the one path that every way of importing ends in."""
 
+import re
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path, PurePosixPath
-from posixpath import join
 from typing import IO
 
 from django.db import transaction
@@ -62,7 +62,7 @@ def adopt(feed: Feed, path: str, format_name: str) -> Origin:
     Feed.objects.select_for_update().get(pk=feed.pk)
     if known := feed.origins.filter(path=path).first():
         return known
-    name = path or PurePosixPath(join(feed.location, path)).name
+    name = path or re.sub(r"\.(zip|tar|tgz|tar\.gz)$", "", PurePosixPath(feed.location).name) or feed.location
     run = Run.objects.create(
         team=feed.team, name=name, backend=format_name, state=RunState.UNKNOWN, created_by=feed.created_by
     )

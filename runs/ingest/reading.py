@@ -1,6 +1,6 @@
 """One pass of a reader over a run's folder: what is new in it, and the commits that record it as read."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
@@ -39,6 +39,7 @@ class Batch(Generic[T]):
     """Paths that were read before, and are gone."""
     stamps: dict[str, str] = field(default_factory=dict)
     damage: dict[str, str] = field(default_factory=dict)
+    """By path. Whether what an earlier, sound version gave should stay is the reader's choice."""
     size: int = 0
     folder_stamp: str = ""
 
@@ -67,8 +68,9 @@ class Reading:
             with self.folder.open(path) as file:
                 yield from tails.follow(file, entry, Position(*self._load(_TAILS, path) or ()), parse)
         except (OSError, InvalidArgumentError) as error:
-            with self.commit():
-                self.report(path, explain(error))
+            self.flag(path, explain(error))
+        else:
+            self.flag(path, "")
 
     def changed(
         self, pattern: str, parse: Callable[[bytes], T] = parse_json, *, never_rewritten: bool = False
@@ -111,11 +113,15 @@ class Reading:
             pass
         except UNREADABLE as error:
             problem = explain(error)
+        self.flag(path, problem)
+        return value
+
+    def flag(self, path: str, problem: str) -> None:
+        """`report` on a whole file, in a commit of its own if it is news."""
         reported = self._damage(path).filter(line=0).values_list("message", flat=True).first()
         if (reported or "") != _message(problem):
             with self.commit():
                 self.report(path, problem)
-        return value
 
     @contextmanager
     def commit(self, *consumed: Chunk[Any] | Batch[Any]) -> Iterator[Store]:
@@ -138,6 +144,13 @@ class Reading:
     def remember(self, key: str, value: Any) -> None:
         """Keep a JSON value for later readings. Call it inside `commit`."""
         self._save(_NOTES, {key: value})
+
+    def recall_many(self, keys: Iterable[str]) -> dict[str, Any]:
+        notes = self._cursors(_NOTES).values_list("key", "value")
+        return {key: value for part in slices(keys) for key, value in notes.filter(key__in=part)}
+
+    def remember_many(self, values: dict[str, Any]) -> None:
+        self._save(_NOTES, values)
 
     def rewind(self, source: str) -> None:
         """Have a tailed path, or a pattern, come again from its start. Call it inside `commit`."""
@@ -164,7 +177,7 @@ class Reading:
     def _pass(self, chunk: Chunk[Any]) -> int:
         self._save(_TAILS, {chunk.path: list(chunk.end)})
         self._damage(chunk.path).exclude(line__range=(1, chunk.start.line)).delete()
-        self._damage(chunk.path).filter(line__in=[min(chunk.damage, default=0)]).delete()
+        self._damage(chunk.path).filter(line=min(chunk.damage, default=0)).delete()  # a line that was skipped
         self._add_damage([(chunk.path, line, message) for line, message in chunk.damage.items()])
         return len(chunk.data)
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from django.db.models import Count, Sum
 
-from portal.bulk import insert
+from portal.bulk import insert, update
 from portal.text import shorten, storable
 from runs.ingest.models import AwaitedParent
 from runs.models import Candidate, Evaluation, ModelCall, Source, Transcript
@@ -126,6 +126,33 @@ class Store(Recorder):
                 child.save(update_fields=["parents"])
         self._rank_from(first)
 
+    def redirect_parents(self, originals: Mapping[str, str]) -> None:
+        """Let children of copies, which are not candidates, descend from the originals."""
+        links = AwaitedParent.objects.filter(run=self.run)
+        for link in links.iterator():
+            if originals.keys() & link.all_parents:
+                link.key = originals.get(link.key, link.key)
+                link.all_parents = [originals.get(key, key) for key in link.all_parents]
+                link.save()
+        self._adopt(list(self.placed(originals.values())))
+
+    def number_by_time(self) -> None:
+        """For a format whose candidates come in no fixed order, so that numbers do not depend on it."""
+        found = self.run.candidates.values_list("created_at", "key", "pk", "number", "parents", "repeat_of")
+        rows = [row[2:] for row in sorted(found)]
+        moved: dict[Any, int] = {row[1]: number for number, row in enumerate(rows) if row[1] != number}
+        if not moved:
+            return
+        # No two may share a number even for a moment.
+        update(Candidate, ["number"], [(-1 - number, pk) for pk, number, _, _ in rows if number in moved])
+        changed = [
+            (moved.get(number, number), [moved.get(it, it) for it in parents], moved.get(same, same), pk)
+            for pk, number, parents, same in rows
+            if not moved.keys().isdisjoint([number, same, *parents])
+        ]
+        update(Candidate, ["number", "parents", "repeat_of"], changed)
+        self._rank_from(min(moved))
+
     def call_ids(self, keys: Iterable[str]) -> dict[str, int]:
         return {key: row[0] for key, row in self._by_key(self.run.calls, keys, "pk").items()}
 
@@ -181,8 +208,7 @@ class Store(Recorder):
             before = {row[0]: row[1:] for row in rows}
             for place in part:
                 if (now := changed[place]) != before[place.id]:
-                    values = dict(zip((*_FACTS, "created_at"), now, strict=True))
-                    Candidate.objects.filter(pk=place.id).update(**values)
+                    update(Candidate, (*_FACTS, "created_at"), [(*now, place.id)])
                     rescored += [place.number] * (now[0] != before[place.id][0])
             Source.objects.filter(candidate__in=ids).delete()
             Evaluation.objects.filter(candidate__in=ids).delete()

@@ -104,20 +104,20 @@ class Chunk(Generic[T]):
 def follow(file: IO[bytes], entry: Entry, at: Position, parse: Callable[[bytes], T]) -> Iterator[Chunk[T]]:
     """The lines after a position, as far as the file reaches now."""
     size = file.seek(0, os.SEEK_END)
-    restarted = not _still_begins_with(file, entry, at)
+    restarted = not still_begins_with(file, entry, at)
     if not restarted and size == at.offset == at.size and entry.identity == at.identity:
         return
     at = (Position() if restarted else at)._replace(
         identity=entry.identity, size=size, modified=entry.modified
     )
-    lead = _window_before(file, at.offset)
+    lead = window_before(file, at.offset)
     while True:
         block = file.read(min(BLOCK, size - at.offset))
         if not block.endswith(b"\n"):
             block += file.readline(min(limits.DOCUMENT_BYTES.value + 1, size - at.offset - len(block)))
         whole = block.rfind(b"\n") + 1
         data, rest = block[:whole], block[whole:]
-        chunk = Chunk(entry.path, [], restarted, {}, at, data, lead)
+        chunk: Chunk[T] = Chunk(entry.path, [], restarted, {}, at, data, lead)
         _parse_into(chunk, parse)
         at, lead, restarted = chunk.end, (lead + data[-WINDOW:])[-WINDOW:], False
         past = _skip_line(file, at, rest) if len(rest) > limits.DOCUMENT_BYTES.value else None
@@ -125,7 +125,7 @@ def follow(file: IO[bytes], entry: Entry, at: Position, parse: Callable[[bytes],
             chunk.damage[at.line + 1] = UNFINISHED
         yield chunk
         if past:
-            lead = _window_before(file, past.offset)
+            lead = window_before(file, past.offset)
             at, too_long = past, limits.DOCUMENT_BYTES.refusal("The line")
             yield Chunk(entry.path, [], False, {at.line: too_long}, at, b"", lead)
         elif rest or not block:
@@ -157,13 +157,13 @@ def _skip_line(file: IO[bytes], at: Position, part: bytes) -> Position | None:
     return None
 
 
-def _window_before(file: IO[bytes], offset: int) -> bytes:
+def window_before(file: IO[bytes], offset: int) -> bytes:
     return file.read(offset - file.seek(max(0, offset - WINDOW)))
 
 
-def _still_begins_with(file: IO[bytes], entry: Entry, at: Position) -> bool:
+def still_begins_with(file: IO[bytes], entry: Entry, at: Position) -> bool:
     """The same file, grown, is checked only where it was left. Any other is checked from its start."""
-    if file.seek(0, os.SEEK_END) < at.offset or zlib.crc32(_window_before(file, at.offset)) != at.window:
+    if file.seek(0, os.SEEK_END) < at.offset or zlib.crc32(window_before(file, at.offset)) != at.window:
         return False
     untouched = (entry.size, entry.modified) == (at.size, at.modified)
     if entry.identity == at.identity and (untouched or entry.size > at.size):

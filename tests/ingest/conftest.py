@@ -1,7 +1,11 @@
 import json
 
+import httpx
 import pytest
+from django.test import Client as DjangoClient
 
+from portal.cli.client import Client
+from portal.services import accounts
 from runs.ingest.contract import readers
 from runs.ingest.pipeline import import_folder
 from tests.ingest import toy
@@ -33,3 +37,39 @@ def trial(key, score, *parents):
 def append(path, *data):
     with path.open("ab") as file:
         file.write(b"".join(data))
+
+
+class Wire(httpx.BaseTransport):
+    """Carries the command line's requests to the API in this process, and can lose one or its reply."""
+
+    def __init__(self, user):
+        self.client = Client(
+            "http://localhost", accounts.create_token(actor=user, name="t")[1], transport=self
+        )
+        self.drop_in = None
+        self._django = DjangoClient()
+
+    def handle_request(self, request):
+        self._pass_or_drop()
+        path, headers = request.url.raw_path.decode(), request.headers
+        reply = self._django.generic(
+            request.method,
+            path,
+            request.read(),
+            headers.get("Content-Type"),
+            headers={"Authorization": headers["Authorization"]},
+        )
+        self._pass_or_drop()
+        return httpx.Response(reply.status_code, headers=dict(reply.headers), content=reply.content)
+
+    def _pass_or_drop(self):
+        if self.drop_in == 0:
+            self.drop_in = None
+            raise httpx.ReadError("dropped")
+        if self.drop_in:
+            self.drop_in -= 1
+
+
+@pytest.fixture
+def wire(member):
+    return Wire(member)

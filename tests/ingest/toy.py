@@ -29,7 +29,7 @@ def _candidate(line):
 def read(reading):
     for batch in reading.changed("calls/*.json", lambda data: parse_json(data)["tokens"]):
         with reading.commit(batch) as store:
-            store.remove_calls(batch.removed)
+            store.remove_calls([*batch.removed, *batch.damage])
             store.put_calls(FoundCall(entry.path, "model", prompt_tokens=n) for entry, n in batch.files)
     for chunk in reading.tail("trials.jsonl", _candidate):
         with reading.commit(chunk) as store:

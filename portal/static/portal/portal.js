@@ -7,7 +7,18 @@ addEventListener("pointercancel", () => (pointerIsDown = false));
 addEventListener("htmx:beforeSwap", ({ detail }) => {
   const selection = getSelection();
   const selected = !selection.isCollapsed && detail.target.contains(selection.anchorNode);
-  if (pointerIsDown || selected || detail.target.querySelector(":focus-visible")) detail.shouldSwap = false;
+  const focused = detail.target.querySelector(":focus-visible:not([hx-preserve])");
+  const held = detail.target.id === "live" && updatesArePaused();
+  if (pointerIsDown || selected || focused || held) detail.shouldSwap = false;
+});
+
+function updatesArePaused() {
+  return document.getElementById("hold-updates")?.ariaPressed === "true";
+}
+addEventListener("click", ({ target }) => {
+  if (target.id !== "hold-updates") return;
+  target.ariaPressed = String(!updatesArePaused());
+  target.textContent = updatesArePaused() ? "Resume updates" : "Pause updates";
 });
 
 // A double click submits once.

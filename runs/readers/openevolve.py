@@ -1,0 +1,262 @@
+"""OpenEvolve's output directory. A checkpoint holds only the survivors, so all are joined, with the trace."""
+
+import base64
+import re
+from contextlib import suppress
+from datetime import datetime
+from posixpath import dirname, join
+from typing import Any
+
+from django.utils import timezone
+from pydantic import BaseModel
+
+from runs.ingest.contract import (
+    FoundCall,
+    FoundCandidate,
+    FoundEvaluation,
+    Layout,
+    Reader,
+    Reading,
+    Status,
+    parse_json,
+)
+from runs.ingest.models import Damage
+from runs.models import Event, Level
+from runs.readers.common import Count, Key, Moment, Text, kept, number, program_name, status
+
+CHECKPOINTS = "checkpoints/checkpoint_*"
+LOGS = "logs/openevolve_*.log"
+TRACE = "evolution_trace.jsonl"
+_LOG_LINE = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d,\d+) - \S+ - (\w+) - (.*)")
+
+
+class Usage(BaseModel):
+    prompt_tokens: Count | None = None
+    completion_tokens: Count | None = None
+    model: Text = ""
+
+
+class Metadata(BaseModel):
+    island: Count | None = None
+    migrant: bool = False
+    token_usage: Usage | None = None
+
+
+class Prompt(BaseModel):
+    system: Text = ""
+    user: Text = ""
+    responses: list[Text] = []
+
+
+class Program(BaseModel):
+    id: Key
+    code: Text
+    timestamp: Moment
+    parent_id: Key | None = None
+    language: Text = "python"
+    generation: Count | None = None
+    metrics: dict[str, Any] = {}
+    metadata: Metadata = Metadata()
+    prompts: dict[str, Prompt] | None = None
+    artifacts: dict[str, Any] = {}
+    artifact_dir: Text = ""
+
+
+def _program(data: bytes) -> Program:
+    found = parse_json(data)
+    return Program.model_validate({**found, "artifacts": parse_json(found.get("artifacts_json") or "{}")})
+
+
+def _traced(line: bytes) -> Program:
+    step = parse_json(line)
+    return Program(
+        id=step["child_id"],
+        code=step.get("child_code"),
+        timestamp=step["timestamp"],
+        parent_id=step["parent_id"],
+        generation=step.get("generation"),
+        metrics=step["child_metrics"],
+        metadata=Metadata.model_validate({**(step.get("metadata") or {}), "island": step.get("island_id")}),
+        prompts={"": Prompt(**step["prompt"], responses=[step.get("llm_response")])}
+        if step.get("prompt")
+        else None,
+        artifacts=step.get("artifacts") or {},
+    )
+
+
+def read(reading: Reading) -> Status:
+    for pattern in ("metadata.json", f"{CHECKPOINTS}/metadata.json"):
+        for entry in reading.folder.glob(pattern):  # OpenEvolve writes this file after the programs
+            programs = join(dirname(entry.path), "programs")
+            listed = reading.folder.stat(programs)
+            stamps = [entry.stamp, listed and listed.stamp]
+            if reading.recall(programs) != stamps and _read_checkpoint(reading, programs):
+                with reading.commit():
+                    reading.remember(programs, stamps)
+    _read_trace(reading)
+    if reading.recall("untidy"):
+        with reading.commit() as store:
+            store.redirect_parents(_originals(reading.recall("migrants", {})))
+            store.number_by_time()
+            reading.remember("untidy", False)
+    return status(reading, completed=_read_logs(reading))
+
+
+def _read_checkpoint(reading: Reading, folder: str) -> bool:
+    """Returns whether all of it could be read."""
+    escaped = re.sub(r"[*?[]", r"[\g<0>]", folder)
+    for batch in reading.changed(f"{escaped}/*.json", _program):
+        programs = {program.id: program for _, program in batch.files}
+        migrants = {key: it.parent_id for key, it in programs.items() if it.metadata.migrant}
+        # Each checkpoint repeats most of the one before. A program is taken from the first that has it.
+        seen = reading.recall_many(f"saved {key}" for key in programs)
+        new = [it for key, it in programs.items() if key not in migrants and f"saved {key}" not in seen]
+        for program in new:
+            program.artifacts |= _large_artifacts(reading, program, dirname(folder))
+        with reading.commit(batch) as store:
+            store.put_calls(filter(None, map(_call, new)))
+            store.put_candidates(map(_candidate, new))
+            reading.remember_many({"untidy": True} | {f"saved {program.id}": True for program in new})
+            if migrants:
+                reading.remember("migrants", reading.recall("migrants", {}) | migrants)
+    return not Damage.objects.filter(run=reading.run_id, path__startswith=f"{folder}/").exists()
+
+
+def _read_trace(reading: Reading) -> None:
+    for chunk in reading.tail(TRACE, _traced):
+        with reading.commit(chunk) as store:
+            saved = reading.recall_many(f"saved {line.value.id}" for line in chunk.lines)
+            new = [line.value for line in chunk.lines if f"saved {line.value.id}" not in saved]
+            store.put_calls(filter(None, map(_call, new)))
+            store.put_candidates(map(_candidate, new))
+            reading.remember("untidy", True)
+
+
+def _originals(migrants: dict[str, str | None]) -> dict[str, str]:
+    originals = {}
+    for copy in migrants:
+        chain = [copy]
+        while (source := migrants.get(chain[-1])) and source not in chain:
+            chain.append(source)
+        originals[copy] = chain[-1]
+    return originals
+
+
+def _large_artifacts(reading: Reading, program: Program, checkpoint: str) -> dict[str, str]:
+    """`artifact_dir` is a path on the writer's machine, so they are looked for within the run."""
+    places = (
+        [join(base, "artifacts", program.id) for base in ("", checkpoint)] if program.artifact_dir else []
+    )
+    return {
+        name: reading.load(f"{place}/{name}", lambda data: kept(data.decode(errors="replace"))) or ""
+        for place in places
+        for name, is_folder in sorted(reading.folder.children(place).items())
+        if not is_folder
+    }
+
+
+def _call(program: Program) -> FoundCall | None:
+    if not (program.prompts or program.metadata.token_usage):
+        return None
+    usage, prompts = program.metadata.token_usage or Usage(), program.prompts or {}
+    # With LLM feedback on, a second prompt asks a model to judge the program.
+    prompt = next((it for name, it in prompts.items() if name != "evaluation"), Prompt())
+    return FoundCall(
+        program.id,
+        usage.model,
+        prompt.system,
+        prompt.user,
+        "\n\n".join(prompt.responses),
+        usage.prompt_tokens,
+        usage.completion_tokens,
+        created_at=program.timestamp,
+    )
+
+
+def _candidate(program: Program) -> FoundCandidate:
+    score, usage = number(program.metrics.get("combined_score")), program.metadata.token_usage
+    artifacts = {name: _artifact_text(value) for name, value in program.artifacts.items()}
+    error = ""
+    if score is None:
+        stated = program.metrics.get("error")
+        error = (
+            ("The evaluation timed out." if program.metrics.get("timeout") else "")
+            or artifacts.get("stderr")
+            or (stated if isinstance(stated, str) else "")
+            or (
+                "The evaluation failed."
+                if "error" in program.metrics
+                else "There is no finite combined_score."
+            )
+        )
+    output = kept("\n\n".join(f"{name}:\n{text}" for name, text in artifacts.items()))
+    return FoundCandidate(
+        program.id,
+        {program_name(program.language): program.code} if program.code else {},
+        score,
+        ((usage and usage.model) or "model") if program.parent_id else "seed",
+        error=error,
+        parents=[program.parent_id] if program.parent_id else [],
+        island=program.metadata.island,
+        generation=program.generation,
+        created_at=program.timestamp,
+        call=program.id,
+        evaluations=[FoundEvaluation(score, score is not None, kept(error), "", program.metrics, output)],
+    )
+
+
+def _artifact_text(value: Any) -> str:
+    if isinstance(value, dict) and "__bytes__" in value:
+        with suppress(ValueError, TypeError):
+            return base64.b64decode(value["__bytes__"]).decode(errors="replace")
+    return str(value)
+
+
+def _log_line(line: bytes) -> tuple[datetime, str, str] | None:
+    if not (match := _LOG_LINE.match(line.decode(errors="replace").rstrip())):
+        return None
+    return timezone.make_aware(datetime.fromisoformat(match[1])), match[2], match[3]  # it names no zone
+
+
+def _read_logs(reading: Reading) -> bool:
+    """Unusable answers are recorded nowhere else. Returns whether the latest log reaches the run's end."""
+    paths = [entry.path for entry in reading.folder.glob(LOGS)]
+    for path in paths:
+        for chunk in reading.tail(path, _log_line):
+            if chunk.restarted:
+                with reading.commit() as store:
+                    store.run.events.all().delete()
+                    for each in paths:
+                        reading.rewind(each)
+                        reading.remember(each, False)
+                return _read_logs(reading)
+            lines = [line.value for line in chunk.lines if line.value]
+            with reading.commit(chunk) as store:
+                Event.objects.bulk_create(
+                    Event(run=store.run, at=at, level=Level.WARNING, message=kept(message))
+                    for at, level, message in lines
+                    if level in ("WARNING", "ERROR")
+                )
+                if any("Evolution complete" in message for _, _, message in lines):
+                    reading.remember(path, True)
+    return bool(paths and reading.recall(paths[-1]))
+
+
+_UUID = "-".join("[0-9a-f]" * length for length in (8, 4, 4, 4, 12))
+READER = Reader(
+    "OpenEvolve",
+    Layout(
+        markers=[f"{CHECKPOINTS}/programs/*.json", LOGS, f"programs/{_UUID}.json"],
+        files=[
+            *(
+                f"{base}{it}"
+                for base in (f"{CHECKPOINTS}/", "")
+                for it in ("metadata.json", "programs/*.json")
+            ),
+            *(f"{CHECKPOINTS}/artifacts/*/*", "artifacts/*/*", TRACE, LOGS),
+        ],
+        watch=[f"{CHECKPOINTS}/metadata.json", f"{CHECKPOINTS}/programs", "metadata.json", TRACE, LOGS],
+        skip=["best"],
+    ),
+    read,
+)
