@@ -169,7 +169,12 @@ def wait(client: Client, run: Document, until: Callable[[Document], bool] = lamb
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-    columns = [TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()]
+    columns = [
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+    ]
     console = Console(stderr=True)
     last_event = None
     try:
@@ -183,6 +188,7 @@ def wait(client: Client, run: Document, until: Callable[[Document], bool] = lamb
                 if run["state"] not in ACTIVE or until(run):
                     break
                 label = run["state"] if run["best_score"] is None else f"best {run['best_score']:.8g}"
+                label = plain(f"{run['headline']} {label}".strip())
                 progress.update(bar, description=label, completed=run["candidates"], total=run["planned"])
                 time.sleep(0.4)
                 run = client.get(f"runs/{run['id']}/")

@@ -33,6 +33,7 @@ def run(request: PageRequest, pk: int, tab: str = "") -> HttpResponse:
     context: dict[str, Any] = {
         "run": run,
         "backend": backend_of(run),
+        "headline": backend_of(run).headline(run),
         "notices": backend_of(run).notices(run),
         "actions": allowed_actions(run) if has_role(request.user, run.team, Role.MEMBER) else {},
         "banners": [(it.template, shown) for it in banners.values() if (shown := it.context(run))],

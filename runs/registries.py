@@ -40,6 +40,8 @@ class Action:
 class Backend:
     label: str
     actions: Mapping[str, Action] = field(default_factory=dict)
+    headline: Callable[[Run], str] = lambda run: ""
+    """How far it is in the backend's own terms, where candidates do not say."""
     notices: Callable[[Run], list[str]] = lambda run: []
     """What needs attention now. Shown on every tab, and with the answer to every action."""
     before_log_is_read: Callable[[Run], None] = lambda run: None

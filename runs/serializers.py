@@ -35,10 +35,14 @@ class RunSerializer(serializers.ModelSerializer[Run]):
 
 class RunDetailSerializer(RunSerializer):
     facts = serializers.SerializerMethodField(help_text="What plugins know about it, such as its model.")
+    headline = serializers.SerializerMethodField(help_text="How far it is, in its backend's own terms.")
     notices = serializers.SerializerMethodField(help_text="What needs attention now.")
 
     class Meta(RunSerializer.Meta):
-        fields = (*RunSerializer.Meta.fields, "notices", "facts")  # type: ignore[assignment]
+        fields = (*RunSerializer.Meta.fields, "headline", "notices", "facts")  # type: ignore[assignment]
+
+    def get_headline(self, run: Run) -> str:
+        return backend_of(run).headline(run)
 
     def get_notices(self, run: Run) -> list[str]:
         return backend_of(run).notices(run)

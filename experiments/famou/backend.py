@@ -24,6 +24,7 @@ LAUNCHER = Launcher(
 
 FAMOU = Backend(
     label="Famou",
+    headline=reading.headline,
     notices=reading.notices,
     before_log_is_read=logs.before_reading,
     actions={

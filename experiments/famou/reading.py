@@ -71,6 +71,13 @@ def _credits(amount: float | None) -> str | None:
     return None if amount is None else f"{amount:,.15g}"
 
 
+def headline(run: Run) -> str:
+    experiment = experiment_of(run)
+    if experiment.iteration is None or not experiment.max_iterations:
+        return ""
+    return f"Iteration {experiment.iteration:,} of {experiment.max_iterations:,}"
+
+
 def notices(run: Run) -> list[str]:
     experiment, said = experiment_of(run), []
     if since := experiment.out_of_touch_since:

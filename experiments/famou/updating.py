@@ -45,7 +45,7 @@ def preview(run: Run, actor: User, values: dict[str, Any]) -> Preview:
             "To stop early, cancel."
         )
     prompt = values["prompt"]
-    if prompt == experiment.prompt or _md5(prompt) == hashes.get(prompt_name):
+    if _md5(prompt) == (_md5(experiment.prompt) if experiment.prompt else hashes.get(prompt_name)):
         prompt = ""
     changes = [f"max_iterations: {before} to {after}"] * (after != before) + [
         f"{prompt_name}: new text"
@@ -134,6 +134,8 @@ class Update(Errand, kind="update"):
         before, after = order.details["between"]
         if not (order.accepted or (order.sent_at and before != after == status.max_iterations)):
             self.require(status, *UPDATABLE)
+            if status.max_iterations not in (None, before):
+                raise InvalidArgumentError("The budget has changed since the preview.", final=True)
             self.be_patient()
             check_id = self._checked(status)
             self._agree_on_price()

@@ -17,6 +17,7 @@ def test_status_iterations_progress_and_stage_are_shown_apart(desk):
     shown = desk.get(f"runs/{desk.id}/famou/")
     names = ("status", "iteration", "max_iterations", "progress", "stage", "stage_status", "message")
     assert [shown[name] for name in names] == ["RUNNING", 1, 10, 0.1, "EVOLVE", "RUNNING", "1 solutions"]
+    assert desk.run["headline"] == "Iteration 1 of 10"
 
 
 def test_failed_online_validation_shows_its_details(desk):
@@ -142,6 +143,18 @@ def test_experiments_started_elsewhere_are_listed_by_status_and_adopted_once(des
 
     assert (first["state"], first["candidates"]) == ("completed", 10)
     assert first["id"] == second["id"] == row["run"]
+
+
+def test_adopting_again_replaces_only_a_connection_that_no_longer_works(desk, cloud, connection):
+    again = {"exp_id": desk.started().id, "base_url": cloud.url, "api_key": KEY}
+    desk.post("famou/adopt/", **again)
+    assert CloudExperiment.objects.get().connection == connection
+
+    connection.delete()
+    desk.poll()
+
+    assert "was deleted" in desk.run["notices"][0]
+    assert desk.post("famou/adopt/", **again)["notices"] == []
 
 
 def test_the_clouds_log_joins_the_runs_once(desk):

@@ -29,6 +29,21 @@ def test_a_normal_run_is_launched_followed_and_continued(portal, cloud, tmp_path
     assert portal.ask("famou", "report", run["id"], "--output", tmp_path)["path"].endswith(".html")
 
 
+def test_the_clouds_log_is_followed_live(portal, cloud):
+    cloud.autopilot = False
+    experiment = cloud.start_elsewhere("talkative")
+    run = portal.post("famou/adopt/", exp_id=experiment.id, base_url=cloud.url, api_key=KEY)
+
+    def lines():
+        return [event["message"] for event in portal.get(f"runs/{run['id']}/events/")["results"]]
+
+    assert "created talkative" in lines()
+    experiment.log.append("a later line")
+    eventually(lambda: "a later line" in lines())
+    assert lines().count("created talkative") == 1
+    portal.post(f"runs/{run['id']}/actions/cancel/", confirm=True)
+
+
 def test_the_portals_workers_evaluate_a_hybrid_run(portal, cloud, tmp_path):
     folder = write_folder(tmp_path / "hybrid")
 

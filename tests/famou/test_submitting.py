@@ -129,6 +129,15 @@ def test_normal_mode_uploads_the_folder_without_cloud_type(desk, cloud):
     assert desk.run["backend_status"] == "DRAFT"
 
 
+def test_files_saved_on_windows_go_up_as_clean_ones(desk, cloud):
+    texts = {"config.yaml": FILES["config.yaml"].replace("prompt.md", "提示.md"), "提示.md": "改进。\n"}
+    desk.launch(files={name: "\ufeff" + text.replace("\n", "\r\n") for name, text in texts.items()})
+    desk.work()
+
+    assert uploaded(cloud)["提示.md"].decode() == texts["提示.md"]
+    assert yaml.safe_load(uploaded(cloud)["config.yaml"])["system_message"] == "提示.md"
+
+
 def test_hybrid_uploads_three_files_once_the_local_test_passes(desk, cloud, monkeypatch):
     desk.launch(mode="hybrid")
     finish_local_test(desk, monkeypatch, Outcome(score=1 / 3, valid=True, ran=True))

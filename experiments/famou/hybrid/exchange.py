@@ -20,7 +20,7 @@ from runs.recorder import Recorder, recording
 
 LONGEST_RETRY_SECONDS = 60
 FETCH_ATTEMPTS = 3
-HEARD_PRECISION = timedelta(seconds=30)
+HEARD_PRECISION = timedelta(seconds=IDLE_SECONDS)
 
 
 class Exchange:
