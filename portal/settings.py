@@ -133,6 +133,7 @@ REST_FRAMEWORK = {
 SPECTACULAR_SETTINGS = {
     "TITLE": "Skerry",
     "VERSION": "1",
+    "OAS_VERSION": "3.1.0",  # the first in which pydantic's optional fields are valid
     "SCHEMA_PATH_PREFIX": "/api/v1",
     "SERVE_INCLUDE_SCHEMA": False,
     "SWAGGER_UI_DIST": "SIDECAR",

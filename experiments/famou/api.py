@@ -31,7 +31,7 @@ class LeaseWanted(BaseModel):
 
 
 class Leased(BaseModel):
-    lease: int = Field(ge=1, lt=2**63)
+    lease: int = Field(ge=1, le=2**62)
 
 
 class Turn(Leased, Report):

@@ -19,7 +19,7 @@ class Work(BaseModel):
 
 
 class Scored(BaseModel):
-    id: int = Field(ge=1, lt=2**63)
+    id: int = Field(ge=1, le=2**62)
     outcome: Outcome
 
 
