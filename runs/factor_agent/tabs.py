@@ -6,6 +6,7 @@ from typing import Any, cast
 from django import forms
 from django.core.paginator import Paginator
 from django.http import HttpRequest
+from django.urls import reverse
 from django.utils import timezone
 
 from portal.forms import cleaned
@@ -26,7 +27,7 @@ from runs.factor_agent.views import (
 )
 from runs.factor_agent.views.limits import LimitsByRound
 from runs.models import Run
-from runs.registries import RunTab, tabs
+from runs.registries import Describer, Fact, RunTab, describers, tabs
 
 CARDS_A_PAGE = 12
 POINTS_ON_THE_MAP = 600
@@ -119,7 +120,20 @@ def _applies(run: Run) -> bool:
     return run.backend == FORMAT and hasattr(run, "campaign")
 
 
+def facts(run: Run) -> list[Fact]:
+    if not _applies(run):
+        return []
+    summary = health.summary(run.campaign)
+    return [
+        Fact("Score", "Partial-IC t in the factor's direction, whether or not it was accepted"),
+        Fact("Rounds", f"{summary.rounds:,}", reverse("run-tab", args=[run.pk, "rounds"])),
+        Fact("Accepted factors", f"{summary.accepted:,}", summary.url),
+        *([Fact("Stopped because", summary.stop.reason)] if summary.stop else []),
+    ]
+
+
 def register() -> None:
+    describers.register(FORMAT, Describer(facts))
     views = {
         "factors": ("Results", results),
         "trials": ("Trials", trial_table),

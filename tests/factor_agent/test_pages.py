@@ -77,7 +77,7 @@ def test_text_from_models_stays_text(written, ingest, client):
 
     assert not run.damage.exists()
     assert [address for address, text in pages.items() if "<script>alert" in text] == []
-    assert all("因子" in pages[f"/runs/{run.pk}/{tab}/"] for tab in TABS)
+    assert [tab for tab in TABS if "因子" not in pages[f"/runs/{run.pk}/{tab}/"]] == []
 
 
 def test_a_longer_run_takes_no_more_queries(written, ingest, client):

@@ -38,7 +38,7 @@ class Campaign(Rounds):
             )
         return results
 
-    def report(self, segment: str, labels: list[str], gain: tuple[float, float], verdict: str) -> None:
+    def report(self, segment: str, labels: list[str], gain: tuple[float, float]) -> None:
         """Write one report in which the factors move the rank IC and the top-k excess by `gain`."""
 
         def mean(results: list[Json]) -> Json:
@@ -118,16 +118,6 @@ class Campaign(Rounds):
             pretty({key: value for key, value in report.items() if key not in missing}),
         )
         self.write(f"acceptance/{name}.md", f"# Acceptance: {segment}\n\nStand-in for the readable copy.\n")
-        self.reports.append(
-            {
-                "name": name,
-                "holdout": holdout,
-                "selection": None if self.old else selection,
-                "forced": report["forced"],
-                "verdict": verdict,
-                "contributions": None if self.old else len(table),
-            }
-        )
 
     def run(self) -> None:
         scenario, rounds = self.args.scenario, self.args.rounds
@@ -149,11 +139,11 @@ class Campaign(Rounds):
             self.tear("ledger.jsonl")
         elif scenario != "resumed":
             self.stop()
-            self.report("validation", labels, (0.004, 3e-4), "improves")
+            self.report("validation", labels, (0.004, 3e-4))
         if scenario == "finished":
-            self.report("validation", labels[:1], (0.002, -2e-4), "mixed")
-            self.report("holdout", labels, (-0.002, -2e-4), "does_not_improve")
-            self.report("holdout", labels[:1], (0.002, 2e-4), "improves")
+            self.report("validation", labels[:1], (0.002, -2e-4))
+            self.report("holdout", labels, (-0.002, -2e-4))
+            self.report("holdout", labels[:1], (0.002, 2e-4))
         for name, when in self.times.items():
             os.utime(self.dir / name, (when.timestamp(),) * 2)
 

@@ -4,7 +4,6 @@ import argparse
 import json
 import os
 import random
-from collections import Counter
 from datetime import date, datetime, timedelta
 from typing import Any
 
@@ -15,7 +14,6 @@ from tests.factor_agent.synthetic.parts import (
     LIMITS,
     MEMORY_EVERY,
     OPERATORS,
-    PHASES,
     REFERENCE,
     RETRIES,
     TOKENS,
@@ -47,19 +45,11 @@ class Files:
         self.times: dict[str, datetime] = {}  # last write of every file
         self.deck: list[str] = []
         self.call_files: list[str] = []
-        self.ends: list[Json] = []  # every successful call_end
-        self.round_calls: list[Json] = []  # calls sent in the round in progress
         self.slots: list[Slot] = []
         self.pool: list[tuple[str, str]] = []  # accepted factors of written rounds: label and trial id
-        self.outcomes: Counter[str] = Counter()
-        self.lengths: list[float] = []
-        self.memory_rounds: list[int] = []
-        self.reports: list[Json] = []
         self.opens: list[Json] = []
-        self.since, self.phase, self.stopped = self.clock, "planning", False
+        self.stopped = False
         self.max_rounds = self.call_id = self.evaluated = 0
-        self.threshold: float | None = None
-        self.limit: float | None = None if self.old else LIMITS["max_correlation"]
         weekdays = (
             day for n in range(args.days * 2 + 7) if (day := date(2012, 1, 3) + timedelta(n)).weekday() < 5
         )
@@ -84,7 +74,6 @@ class Files:
 
     def event(self, kind: str, **fields: Any) -> None:
         self.tick(0.001, 0.02)
-        self.phase = PHASES.get(kind, "asking")
         if not self.old:
             line = {"schema": 1, "type": kind, "time": self.clock.isoformat(), **fields}
             self.write("events.jsonl", json.dumps(line, ensure_ascii=False, allow_nan=False) + "\n", "a")
@@ -167,7 +156,7 @@ class Files:
             self.event("start", **opening)
         else:
             self.event("resume", **opening, dropped=self.state["rounds"] + 1 if dropped else None)
-        self.since, self.slots, self.round_calls = self.clock, [], []
+        self.slots = []
         self.write("zoo.json", pretty({"covered": [KNOWN], "not_covered": [REFERENCE]}))
 
     def stop(self) -> None:
@@ -195,10 +184,9 @@ class Files:
                 "slots": [slot.number for slot in slots],
             }
             self.event("call_start", **call)
-            self.round_calls.append({"role": role, "slots": call["slots"], "number": None})
-            sent.append((call, text, self.clock, self.round_calls[-1]))
+            sent.append((call, text, self.clock))
         self.rng.shuffle(sent)
-        for call, text, began, shown in sent:
+        for call, text, began in sent:
             self.tick(8, 45)
             seconds = (self.clock - began).total_seconds()
             if cut and call is sent[-1][0]:
@@ -215,15 +203,12 @@ class Files:
                     )
                 return
             name, facts = self.log_call(call, text)
-            shown["number"] = len(self.call_files)
-            self.ends.append(
-                {**call, "file": name, "seconds": seconds, **facts, "empty": not text.strip(), "error": None}
+            self.event(
+                "call_end", **call, file=name, seconds=seconds, **facts, empty=not text.strip(), error=None
             )
-            self.event("call_end", **self.ends[-1])
-            self.ends[-1]["time"] = self.times[f"llm_log/{name}"] if self.old else self.clock
 
     def log_call(self, call: Json, text: str) -> tuple[str, Json]:
-        """Each role answers in another provider's shape. Returns the file's name and token facts."""
+        """Each role answers in another provider's shape."""
         role, used, made = call["role"], self.rng.randint(2000, 9000), 40 + len(text) // 4
         cached, thought = (
             self.rng.choice((0, used // 2)),

@@ -30,13 +30,6 @@ TOKENS = {
     "reasoning": "reasoning",
 }
 REFERENCE, KNOWN = "SIZE (HouseStyles)", "RANGE1 (HouseAlphas, a known factor)"
-PHASES = {
-    "start": "planning",
-    "resume": "planning",
-    "round_end": "planning",
-    "evaluation": "evaluating",
-    "admission": "evaluating",
-}
 
 #: What happens to a slot, and how many cards of it a deck holds.
 FATES = {

@@ -44,7 +44,6 @@ class Rounds(Files):
         self.write(f"memory/round_{number:02d}.md", memory + "\n")
         self.write("memory.md", memory + "\n")
         self.state.update(memory=memory, memory_round=number - 1, memory_through=number - 1)
-        self.memory_rounds.append(number - 1)
         self.save_state()
 
     def plan(self, number: int) -> tuple[Json, list[str]]:
@@ -261,8 +260,7 @@ class Rounds(Files):
         shift = mean - fmean(noise)
         return [None, *(None if mean != mean else round(value + shift, 8) for value in noise)]
 
-    def evaluate(self, number: int, slots: list[Slot]) -> float | None:
-        """Score and admit; returns the round's t threshold, None when nothing was scored."""
+    def evaluate(self, number: int, slots: list[Slot]) -> None:
         self.event("evaluation", round=number, slots=[slot.number for slot in slots])
         self.tick(60, 180)
         scored = [slot for slot in slots if slot.fate != "uncompiled"]
@@ -298,7 +296,6 @@ class Rounds(Files):
             )
         if series and not self.old:
             self.write(f"ic/round_{number:02d}.json", json.dumps({"days": self.days, "slots": series}))
-        return bar if scored else None
 
     def record(self, number: int, slot: Slot) -> Json:
         metrics = slot.outcome.get("metrics")
@@ -330,7 +327,7 @@ class Rounds(Files):
         again = [slot for slot in self.slots if slot.progress == "inconsistent"]
         self.propose(number, again, "rewritten")
         self.review(number, again, True)
-        bar = self.evaluate(number, [slot for slot in self.slots if slot.progress == "consistent"])
+        self.evaluate(number, [slot for slot in self.slots if slot.progress == "consistent"])
         records = [self.record(number, slot) for slot in self.slots]
         self.write("ledger.jsonl", "".join(json.dumps(record) + "\n" for record in records), "a")
         if cut:
@@ -341,21 +338,14 @@ class Rounds(Files):
             if r["status"] == "accepted"
         ]
         self.pool += accepted
-        self.outcomes.update(f"{r['status']}/{r['stage']}" for r in records)
         self.evaluated += sum(r["metrics"] is not None for r in records)
-        said = " ".join(reason for r in records for reason in r["reasons"])
-        if bar is not None and (not self.old or "the threshold" in said):
-            self.threshold = float(f"{bar:.2f}") if self.old else bar
-        if "in absolute value" in said:
-            self.limit = LIMITS["max_correlation"]
         self.state["rounds"] = number
         self.state["log"].append(
             {"round": number, "quota": quota, "plan_issues": issues, "accepted": len(accepted)}
         )
         self.save_state()
         self.event("round_end", round=number, trials=len(records), accepted=len(accepted))
-        self.lengths.append((self.clock - self.since).total_seconds())
-        self.since, self.slots, self.round_calls = self.clock, [], []
+        self.slots = []
 
     def play_to(self, rounds: int) -> None:
         while self.state["rounds"] < rounds:
