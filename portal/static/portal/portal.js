@@ -9,14 +9,21 @@ addEventListener("htmx:beforeSwap", ({ detail }) => {
   const selected = !selection.isCollapsed && detail.target.contains(selection.anchorNode);
   const focused = detail.target.querySelector(":focus-visible:not([hx-preserve])");
   const held = detail.target.id === "live" && updatesArePaused();
+  if (held && detail.xhr.status === 200) {
+    changedWhilePaused = true;
+    document.getElementById("hold-updates").textContent = "Resume updates (the run has changed)";
+  }
   if (pointerIsDown || selected || focused || held) detail.shouldSwap = false;
 });
 
+// A paused page polls only until it can say that the run has changed.
+var changedWhilePaused = false;
 function updatesArePaused() {
   return document.getElementById("hold-updates")?.ariaPressed === "true";
 }
 addEventListener("click", ({ target }) => {
   if (target.id !== "hold-updates") return;
+  changedWhilePaused = false;
   target.ariaPressed = String(!updatesArePaused());
   target.textContent = updatesArePaused() ? "Resume updates" : "Pause updates";
 });
