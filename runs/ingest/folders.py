@@ -25,6 +25,8 @@ from portal.text import storable
 SETTLING_SECONDS = 2
 MAX_DEPTH = 64
 UNSENDABLE = "its path is too long or not UTF-8"
+_WILDCARD = re.compile(r"[*?[]")
+_DIGITS = re.compile("([0-9]+)")
 _NOT_A_FILE = "it is a link, pipe or device, and only plain files are read"
 
 
@@ -75,12 +77,12 @@ class Folder(ABC):
 
         `*` stays within one name and a final `**` is every file below. A final wildcard matches no folder.
         """
-        paths = sorted(self.matches(pattern), key=natural_order)
+        paths = sorted(self.matches(pattern), key=natural_order) if _WILDCARD.search(pattern) else [pattern]
         return [entry for path in paths if (entry := self.stat(path))]
 
     def matches(self, pattern: str, below: str = "") -> Iterator[str]:
         head, _, rest = pattern.partition("/")
-        if not any(mark in head for mark in "*?["):
+        if not _WILDCARD.search(head):
             yield from self.matches(rest, join(below, head)) if rest else [join(below, head)]
             return
         for name, is_folder in self.children(below).items():
@@ -96,7 +98,7 @@ class Folder(ABC):
 
 
 def natural_order(path: str) -> list[str]:
-    return [part.zfill(20) if index % 2 else part for index, part in enumerate(re.split("([0-9]+)", path))]
+    return [part.zfill(20) if index % 2 else part for index, part in enumerate(_DIGITS.split(path))]
 
 
 class _Subfolder(Folder):
@@ -117,36 +119,53 @@ class _Subfolder(Folder):
 class DiskFolder(Folder):
     def __init__(self, root: Path) -> None:
         self._root = os.fspath(root)
+        self._trail: list[tuple[str, int]] = []  # the folders from the root down, each with a descriptor
+        self._keeps_trail = False
 
     @contextmanager
-    def _enter(self, path: str) -> Iterator[int]:
-        """Descends one name at a time, so that a folder swapped for a link meanwhile leads nowhere."""
-        descriptor = os.open(self._root, os.O_RDONLY | os.O_DIRECTORY)
+    def scanning(self) -> Iterator["DiskFolder"]:
+        """Quicker for many looks in a row. A folder that is replaced meanwhile may be seen as it was."""
+        self._keeps_trail = True
         try:
-            for name in filter(None, path.split("/")):
-                outer = descriptor
-                descriptor = os.open(
-                    _inward(name), os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=outer
-                )
-                os.close(outer)
-            yield descriptor
+            yield self
         finally:
-            os.close(descriptor)
+            self._keeps_trail = False
+            self._leave()
+
+    def _enter(self, path: str) -> int:
+        """Descends one name at a time, so that a folder swapped for a link meanwhile leads nowhere."""
+        trail, prefix = self._trail, f"{path}/" if path else ""
+        while trail and not prefix.startswith(trail[-1][0]):
+            os.close(trail.pop()[1])
+        if not trail:
+            trail.append(("", os.open(self._root, os.O_RDONLY | os.O_DIRECTORY)))
+        for name in prefix[len(trail[-1][0]) :].split("/")[:-1]:
+            outer, descriptor = trail[-1]
+            flags = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+            trail.append((f"{outer}{name}/", os.open(_inward(name), flags, dir_fd=descriptor)))
+        return trail[-1][1]
+
+    def _leave(self) -> None:
+        while self._trail and not self._keeps_trail:
+            os.close(self._trail.pop()[1])
 
     def children(self, path: str = "") -> dict[str, bool]:
         try:
-            with self._enter(path) as folder, os.scandir(folder) as found:
+            with os.scandir(self._enter(path)) as found:
                 return {entry.name: entry.is_dir(follow_symlinks=False) for entry in found}
         except OSError:
             return {}
+        finally:
+            self._leave()
 
     def stat(self, path: str) -> Entry | None:
         parent, _, name = path.rpartition("/")
         try:
-            with self._enter(parent) as folder:
-                found = os.stat(_inward(name or "."), dir_fd=folder, follow_symlinks=False)
+            found = os.stat(_inward(name or "."), dir_fd=self._enter(parent), follow_symlinks=False)
         except OSError:
             return None
+        finally:
+            self._leave()
         # File times are coarse: a second write may leave the same one. So a fresh stamp changes once more.
         fresh = abs(time.time() - found.st_mtime) < SETTLING_SECONDS
         stamp = f"{found.st_size}:{found.st_mtime_ns}:{found.st_ctime_ns}{'?' * fresh}"
@@ -154,10 +173,13 @@ class DiskFolder(Folder):
 
     def open(self, path: str) -> IO[bytes]:
         parent, _, name = path.rpartition("/")
-        with self._enter(parent) as folder:
+        try:
+            folder = self._enter(parent)
             if not stat.S_ISREG(os.stat(_inward(name), dir_fd=folder, follow_symlinks=False).st_mode):
                 raise OSError(errno.EINVAL, _NOT_A_FILE)
             return os.fdopen(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb")
+        finally:
+            self._leave()
 
 
 def _inward(name: str) -> str:

@@ -120,9 +120,7 @@ class Piece(models.Model):
     file = models.ForeignKey(MirroredFile, models.CASCADE, related_name="pieces", db_index=False)
     offset = models.BigIntegerField(help_text="In the file.")
     size = models.BigIntegerField()
-    bundle = models.CharField(
-        max_length=64, db_index=True, default="", help_text="A name in Django's storage."
-    )
+    bundle = models.CharField(max_length=64, db_index=True, help_text="A name in Django's storage.")
     start = models.BigIntegerField(help_text="In the bundle, which is all that one request brought.")
 
     class Meta:

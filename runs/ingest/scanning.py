@@ -12,7 +12,7 @@ from portal import leases
 from portal.celery import Queue, nudge
 from portal.files import printable
 from runs.ingest.contract import layouts
-from runs.ingest.folders import UNSENDABLE, DiskFolder, Folder, sendable
+from runs.ingest.folders import UNSENDABLE, DiskFolder, sendable
 from runs.ingest.layouts import find_runs
 from runs.ingest.liveness import Liveness, Process
 from runs.ingest.models import Feed, Origin, Way
@@ -45,7 +45,8 @@ def scan() -> None:
 def search(feed: Feed) -> None:
     """Find new runs, and those that are gone, and look at all the others."""
     root = DiskFolder(Path(feed.location))
-    found = dict(find_runs(root, layouts()))
+    with root.scanning():
+        found = dict(find_runs(root, layouts()))
     origins = {origin.path: origin for origin in feed.origins.select_related("run")}
     problem = "" if os.access(feed.location, os.R_OK | os.X_OK) else "The folder is missing or unreadable."
     for path, format_name in found.items():
@@ -72,11 +73,12 @@ def set_vanished(origin: Origin, vanished: bool) -> None:
             recorder.run.state = RunState.UNKNOWN
 
 
-def _look_at(origins: Iterable[Origin], root: Folder) -> None:
+def _look_at(origins: Iterable[Origin], root: DiskFolder) -> None:
     known = layouts()
     for origin in origins:
         if layout := known.get(origin.run.backend):
-            token = layout.token(root.below(origin.path))
+            with root.scanning():
+                token = layout.token(root.below(origin.path))
             writer = origin.process if origin.liveness == Liveness.RUNNING else None
             died = writer and Process(**writer).look() != Liveness.RUNNING
             if token != origin.token or (died and not origin.due):

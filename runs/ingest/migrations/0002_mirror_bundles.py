@@ -29,6 +29,7 @@ class Migration(migrations.Migration):
             model_name='piece',
             name='bundle',
             field=models.CharField(db_index=True, default='', help_text="A name in Django's storage.", max_length=64),
+            preserve_default=False,
         ),
         migrations.AlterField(
             model_name='piece',
