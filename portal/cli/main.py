@@ -40,6 +40,8 @@ def main() -> None:
         error = InvalidArgumentError(misuse.format_message())
     except OSError as failure:
         error = InvalidArgumentError(str(failure))
+    except UnicodeEncodeError:
+        error = InvalidArgumentError("An argument is not valid text in this locale. Use a UTF-8 locale.")
     except SkerryError as failure:
         error = failure
     if as_json:
