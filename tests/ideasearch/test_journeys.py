@@ -176,3 +176,12 @@ def test_the_form_shows_the_cost_launches_and_leads_to_a_next_round(portal, page
     lines = "window.Chart?.getChart(document.querySelector('[data-series]'))?.data.datasets.length"
     assert page.wait_for_function(lines).json_value() == 2
     assert eventually(lambda: portal.get("searches/")["results"][0])["name"] == "Closeness to π, round 2"
+
+
+def test_an_ingested_database_comes_back_as_it_was(portal, pi, tmp_path):
+    [run] = portal.ask("ingest", pi)
+
+    saved = portal.ask("search", "database", run["id"], "--output", tmp_path)
+
+    assert (run["backend"], run["candidates"], run["best_score"]) == ("ideasearch", 38, 99.99997332358818)
+    assert files_in(Path(saved["path"])) == files_in(pi / "database")
