@@ -21,7 +21,7 @@ def test_a_normal_run_is_launched_followed_and_continued(portal, cloud, tmp_path
     assert "--yes" in portal.refusal(*launch, **variables)["msg"]
 
     run = portal.ask(*launch, "--yes", "--no-wait", **variables)
-    portal.post(f"runs/{run['id']}/actions/refresh/")
+    eventually(lambda: portal.post(f"runs/{run['id']}/actions/refresh/")["state"] == "completed")
     portal.ask("continue", run["id"], "--iterations", 10, "--yes")
 
     assert portal.ended(run)["candidates"] == cloud.only.max_iterations == 20
