@@ -3,6 +3,7 @@
 import time
 from collections.abc import Collection, Sequence
 from datetime import timedelta
+from functools import cache
 from typing import Any
 
 from django.db import transaction
@@ -10,6 +11,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from fleet.models import Job
+from portal import bulk, leases
 from portal.celery import Queue, nudge
 from portal.models import Lease
 from runs.models import ACTIVE
@@ -44,6 +46,11 @@ def poll_delay(quiet_seconds: float) -> float:
 
 
 def waiting() -> QuerySet[Job]:
+    return _waiting().all()
+
+
+@cache  # workers ask hundreds of times a second, and building the filter costs more than running it
+def _waiting() -> QuerySet[Job]:
     wanted = Q(search=None) | Q(search__run__state__in=ACTIVE)
     return Job.objects.filter(
         wanted, lease=None, outcome__isnull=True, is_twin=False, is_remote=False
@@ -53,8 +60,8 @@ def waiting() -> QuerySet[Job]:
 @transaction.atomic
 def hand_over(lease: Lease, finished: dict[int, dict[str, Any]], *, take: int, like: int | None) -> list[Job]:
     """Store outcomes and claim more: up to `take` for the evaluator `like`, or else one."""
-    for job_id, outcome in finished.items():
-        Job.objects.filter(pk=job_id, lease=lease).update(outcome=outcome, lease=None)
+    leases.check(lease)
+    bulk.update(Job, ["outcome", "lease"], [(outcome, None, pk) for pk, outcome in finished.items()])
     if not take:
         return []
     first = list(waiting().select_for_update(skip_locked=True, of=["self"])[: take + 1])

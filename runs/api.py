@@ -1,6 +1,7 @@
 from typing import Any
 
 from django import forms
+from django.db.models import Q
 from django.http import FileResponse
 from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema
@@ -13,7 +14,7 @@ from rest_framework.serializers import BaseSerializer
 from portal.api.base import BINARY, ID, ScopedViewSet, actor, body, query_schema, read_form, read_query
 from portal.previews import ConfirmForm
 from runs import results, selectors, serializers, services
-from runs.models import Run
+from runs.models import UNSCORED, Run
 from runs.registries import backend_of, backends
 
 
@@ -58,7 +59,9 @@ class RunViewSet(ScopedViewSet[Run]):
         rows = run.candidates.order_by(*selectors.ORDERINGS[query["ordering"] or "number"])
         count = run.candidate_count
         if query["valid"] is not None:
-            rows = rows.filter(score__isnull=not query["valid"])
+            # Two ways to say it, so that the database can stay on the index that gives the order.
+            valid = Q(standing__gt=UNSCORED) if "score" in query["ordering"] else Q(score__isnull=False)
+            rows = rows.filter(valid if query["valid"] else Q(standing=UNSCORED))
             count = run.valid_count if query["valid"] else count - run.valid_count
         return self.page_of(rows, serializers.CandidateSerializer, count)
 

@@ -22,6 +22,8 @@ class RunState(models.TextChoices):
 
 ACTIVE = frozenset({RunState.QUEUED, RunState.RUNNING})
 ENDED = frozenset({RunState.COMPLETED, RunState.FAILED, RunState.CANCELLED})
+UNSCORED = -1e308
+"""The standing of a candidate that has no score."""
 
 
 class Run(Scoped):
@@ -119,7 +121,7 @@ class Candidate(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     # SQLite and PostgreSQL sort nulls at opposite ends, and SQLite cannot index NULLS LAST.
     standing = models.GeneratedField(
-        expression=Coalesce("score", Value(-1e308)), output_field=models.FloatField(), db_persist=True
+        expression=Coalesce("score", Value(UNSCORED)), output_field=models.FloatField(), db_persist=True
     )
 
     class Meta:

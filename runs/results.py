@@ -16,7 +16,7 @@ from portal.downloads import attachment
 from portal.errors import InvalidArgumentError
 from portal.files import safe_path
 from runs.models import Artifact, Candidate, Run
-from runs.selectors import leaderboard
+from runs.selectors import ORDERINGS, leaderboard
 
 MOST_AT_ONCE = 1000
 
@@ -55,8 +55,8 @@ def ranked(run: Run, *, rank: int | None, top: int | None) -> Iterator[Result]:
         raise InvalidArgumentError(
             f"Run {run.pk} has {count} distinct valid candidates, so there is no rank {first}."
         )
-    rows = leaderboard(run).filter(pk__in=ids).select_related("source").iterator(chunk_size=20)
-    return (Result(place, candidate) for place, candidate in enumerate(rows, first))
+    rows = Candidate.objects.filter(pk__in=ids).order_by(*ORDERINGS["-score"]).select_related("source")
+    return (Result(place, candidate) for place, candidate in enumerate(rows.iterator(chunk_size=20), first))
 
 
 def download(run: Run, *, rank: int | None, top: int | None) -> FileResponse:

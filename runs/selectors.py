@@ -6,7 +6,7 @@ from typing import TypedDict
 from django.db.models import QuerySet
 
 from portal.highlighting import unified_diff
-from runs.models import Candidate, Evaluation, Run, Transcript
+from runs.models import UNSCORED, Candidate, Evaluation, Run, Transcript
 
 ORDERINGS = {
     "number": ("number",),
@@ -19,7 +19,7 @@ CHART_POINTS = 400
 
 def leaderboard(run: Run) -> QuerySet[Candidate]:
     """Valid candidates with distinct texts, best first. Of equals, the earlier wins."""
-    return run.candidates.filter(score__isnull=False, repeat_of=None).order_by(*ORDERINGS["-score"])
+    return run.candidates.filter(standing__gt=UNSCORED, repeat_of=None).order_by(*ORDERINGS["-score"])
 
 
 class Point(TypedDict):

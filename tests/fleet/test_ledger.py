@@ -120,7 +120,8 @@ def test_a_worker_that_lost_its_lease_cannot_store_an_outcome(run, lease):
     with leases.hold("frozen") as frozen:
         [job] = jobs.hand_over(frozen, {}, take=1, like=None)
 
-    jobs.hand_over(frozen, {job.pk: outcome_of(job)}, take=0, like=None)
+    with pytest.raises(leases.LeaseLostError):
+        jobs.hand_over(frozen, {job.pk: outcome_of(job)}, take=0, like=None)
 
     assert list(jobs.waiting()) == [job]
 
