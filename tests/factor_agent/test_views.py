@@ -248,3 +248,11 @@ def test_a_holdout_whose_lock_cannot_be_read_is_not_called_sealed(written, inges
     (folder / "holdout.lock").write_text("{")
 
     assert "\n# acceptance.open_holdout(labels, force=True)" in api(ingest(folder), "selection/")["snippet"]
+
+
+def test_factors_sort_by_t_room_and_coverage(written, ingest, api):
+    run = ingest(written())
+
+    for sort, (check, figure) in {"t": (0, "value"), "room": (1, "margin"), "coverage": (2, "value")}.items():
+        found = [each["checks"][check][figure] for each in api(run, "factors/", sort=sort)["results"]]
+        assert found == sorted(found, reverse=True), sort

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from django import forms
+from django.db.models import F
 from pydantic import BaseModel
 
 from runs.factor_agent import formats, measures, reasons, snippet
@@ -83,11 +84,12 @@ class Factors:
 
     def _numbers(self, part: slice) -> list[int]:
         accepted = self._campaign.trials.filter(kind=reasons.ACCEPTED).order_by("number")
-        if self.sort == "round":
+        if self.sort in ("t", "coverage"):
+            figure = F("score" if self.sort == "t" else "coverage")
+            accepted = accepted.order_by(figure.desc(nulls_last=True), "number")
+        if self.sort not in ("contribution", "room"):
             return list(accepted.values_list("number", flat=True)[part])
-        column = {"contribution": "description", "t": "score", "room": "correlation"}.get(
-            self.sort, self.sort
-        )
+        column = "correlation" if self.sort == "room" else "description"
         merits = [
             (n, self._merit(r, value)) for n, r, value in accepted.values_list("number", "round", column)
         ]
@@ -98,9 +100,7 @@ class Factors:
         if self.sort == "contribution":
             row = self._contributions.get((reasons.label_of(value, round_number), "drop_one"))
             return row.difference.get("rank_ic") if row else None
-        if self.sort == "room":
-            return measures.difference(self._limits[round_number].max_correlation, value)
-        return None if value is None else float(value)
+        return measures.difference(self._limits[round_number].max_correlation, value)
 
 
 def selection(campaign: Campaign, reports: AcceptanceReports, without: str) -> Selection:
