@@ -33,6 +33,7 @@ class ImportSerializer(serializers.ModelSerializer[Feed]):
 
 class SourceSerializer(serializers.ModelSerializer[Origin]):
     way = serializers.CharField(source="feed.way")
+    format = serializers.CharField(source="run.backend")
     location = serializers.CharField(source="__str__")
     due = serializers.BooleanField(help_text="Whether there is something still to read.")
     percent_read = serializers.IntegerField(allow_null=True, help_text="During the first reading.")
@@ -40,8 +41,8 @@ class SourceSerializer(serializers.ModelSerializer[Origin]):
     class Meta:
         model = Origin
         fields = (
-            *("run", "way", "location", "path", "due", "percent_read", "read_at"),
-            *("vanished", "problem", "process", "liveness", "heard_at"),
+            *("run", "way", "format", "location", "path", "due", "percent_read", "read_at"),
+            *("vanished", "replaced", "problem", "process", "liveness", "heard_at"),
         )
 
 
@@ -108,7 +109,7 @@ class ImportViewSet(ScopedViewSet[Feed]):
     @extend_schema(responses=SourceSerializer(many=True))
     @action(detail=True, filter_backends=[])
     def sources(self, request: Request, pk: str) -> Response:
-        return self.page_of(self.get_object().origins.all(), SourceSerializer)
+        return self.page_of(self.get_object().origins.select_related("run"), SourceSerializer)
 
     @extend_schema(request=form_schema(forms.MirroredRunForm), responses=SourceSerializer)
     @sources.mapping.post
@@ -124,7 +125,7 @@ class ImportViewSet(ScopedViewSet[Feed]):
 class SourceViewSet(ScopedViewSet[Origin]):
     """Where each imported run is read from, by the run's id."""
 
-    queryset = Origin.objects.select_related("feed")
+    queryset = Origin.objects.select_related("feed", "run")
     serializer_class = SourceSerializer
 
     @extend_schema(responses=DamageSerializer(many=True))

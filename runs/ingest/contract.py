@@ -17,6 +17,7 @@ same rows as one clean reading. So keep nothing between calls but rows and `Read
 - Parse outside `commit`, and write inside it. SQLite has one writer, so a commit should take well under a
   second, which one chunk or batch does. A reading that finds nothing new should commit nothing.
 - Let a parser raise on bad content. That file or line is then reported on the run, and the rest is read.
+- Tell `Reading.identify` which run this is, so that another at the same path does not overwrite it.
 - Keep all that pages show, since the folder may vanish. Fill large tables of your own with `insert`.
 - Progress is counted from what is committed. A test calls `runs.ingest.pipeline.import_folder`.
 """

@@ -8,18 +8,19 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
+from django.core.files.storage import default_storage
 from django.db import Error as DatabaseError
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
-from portal import blobs, leases
+from portal import leases
 from portal.archives import archive_tree
 from portal.celery import Queue, nudge
-from portal.errors import SkerryError
+from portal.errors import InvalidArgumentError, SkerryError
 from runs.ingest import pipeline, scanning
 from runs.ingest.contract import layouts, readers
 from runs.ingest.folders import ArchiveFolder, DiskFolder, Folder
-from runs.ingest.layouts import find_runs, no_runs_in
+from runs.ingest.layouts import check_size, find_runs, no_runs_in
 from runs.ingest.liveness import Liveness, Process
 from runs.ingest.mirrors import MirrorFolder
 from runs.ingest.models import DUE, Feed, Origin, Way
@@ -57,7 +58,7 @@ def _due() -> QuerySet[Origin]:
 
 
 def _unread_archives() -> QuerySet[Feed]:
-    return Feed.objects.filter(way=Way.ARCHIVE, searched_at=None).order_by("pk")
+    return Feed.objects.filter(way=Way.ARCHIVE).exclude(upload="").order_by("pk")
 
 
 def _read_one(due: QuerySet[Origin]) -> bool:
@@ -73,25 +74,38 @@ def _folder_of(origin: Origin) -> Folder:
 
 def _read_archive(feed: Feed) -> bool:
     with leases.hold(f"ingest-archive:{feed.pk}") as lease:
-        if not lease or not _unread_archives().filter(pk=feed.pk).exists():
+        this = _unread_archives().filter(pk=feed.pk, upload=feed.upload)  # unless it is uploaded again
+        if not lease or not this.exists():
             return False
         problem = ""
         try:
-            with blobs.open_blob(feed.digest) as file, archive_tree(file, pipeline.ARCHIVE_LIMITS) as tree:
-                root = ArchiveFolder(tree, feed.digest)
-                if not [pipeline.adopt(feed, *found) for found in find_runs(root, layouts())]:
-                    raise no_runs_in("the archive", [reader.label for reader in readers.values()])
-                due = feed.origins.filter(DUE)
-                for pk in list(due.values_list("pk", flat=True)):
-                    _attempt(pk, due, lambda origin: root.below(origin.path))
+            with (
+                default_storage.open(feed.upload) as file,
+                archive_tree(file, pipeline.ARCHIVE_LIMITS) as tree,
+            ):
+                folders, due = _runs_in(feed, ArchiveFolder(tree, feed.digest)), feed.origins.filter(DUE)
+                for pk in folders:
+                    _attempt(pk, due, lambda origin: folders[origin.pk])
                 if due.filter(problem="").exists():  # a worker that died still holds one
                     return False
         except DatabaseError:
             raise
         except Exception as error:
             problem = _describe(error, feed)
-        Feed.objects.filter(pk=feed.pk).update(searched_at=timezone.now(), problem=problem)
+        this.update(searched_at=timezone.now(), problem=problem, upload="")
+        default_storage.delete(feed.upload)
         return True
+
+
+def _runs_in(feed: Feed, root: Folder) -> dict[int, Folder]:
+    """By id, since a name in an archive may not be storable: Windows writes them in its code page."""
+    known = layouts()
+    if not (found := dict(find_runs(root, known))):
+        raise InvalidArgumentError(no_runs_in("the archive", [reader.label for reader in readers.values()]))
+    sizes = [entry.size for path, name in found.items() for entry in known[name].listing(root.below(path))]
+    check_size(len(sizes), sum(sizes), "unpacked archive")
+    spelt = {path: path.encode(errors="surrogateescape").decode(errors="backslashreplace") for path in found}
+    return {pipeline.adopt(feed, spelt[path], name).pk: root.below(path) for path, name in found.items()}
 
 
 def _attempt(pk: int, due: QuerySet[Origin], folder_of: Callable[[Origin], Folder]) -> bool:
@@ -106,7 +120,7 @@ def _attempt(pk: int, due: QuerySet[Origin], folder_of: Callable[[Origin], Folde
             if readers.named(origin.run.backend).layout.marks(folder, folder.children()):
                 pipeline.read(origin, folder, lease, partial(_liveness, origin))
             else:
-                scanning.set_vanished(origin, True)
+                pipeline.abandon(origin)
         except leases.LeaseLostError:
             return False
         except Exception as error:

@@ -24,10 +24,10 @@ from portal.text import storable
 
 SETTLING_SECONDS = 2
 MAX_DEPTH = 64
-UNSENDABLE = "its path is too long or not UTF-8"
 _WILDCARD = re.compile(r"[*?[]")
 _DIGITS = re.compile("([0-9]+)")
 _NOT_A_FILE = "it is a link, pipe or device, and only plain files are read"
+_A_LINK = "it is a link, and links are not followed"
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +64,10 @@ class Folder(ABC):
     def open(self, path: str) -> IO[bytes]:
         """A seekable stream. Raises OSError."""
 
+    @abstractmethod
+    def barrier(self, path: str) -> str:
+        """Why what stands in a folder's place cannot be entered. Empty if it can, or if nothing is there."""
+
     def read(self, path: str) -> bytes:
         """A whole file, within the limit on one document."""
         with self.open(path) as file:
@@ -93,6 +97,21 @@ class Folder(ABC):
             elif is_folder and (rest or head == "**") and below.count("/") < MAX_DEPTH:
                 yield from self.matches(rest or head, join(below, name))
 
+    def barriers(self, pattern: str, below: str = "") -> Iterator[tuple[str, str]]:
+        """The folders that may hide matches from `glob`, each with the cause."""
+        head, _, rest = pattern.partition("/")
+        if not rest and head != "**":
+            return
+        names = [head]
+        if _WILDCARD.search(head):
+            found = self.children(below).items()
+            names = [name for name, is_folder in found if fnmatchcase(name, head) and (is_folder or rest)]
+        for path in (join(below, name) for name in names):
+            if cause := self.barrier(path):
+                yield path, cause
+            elif below.count("/") < MAX_DEPTH:
+                yield from self.barriers(rest or head, path)
+
     def below(self, path: str) -> "Folder":
         return _Subfolder(self, path) if path else self
 
@@ -114,6 +133,9 @@ class _Subfolder(Folder):
 
     def open(self, path: str) -> IO[bytes]:
         return self._parent.open(self._prefix + path)
+
+    def barrier(self, path: str) -> str:
+        return self._parent.barrier(self._prefix + path)
 
 
 class DiskFolder(Folder):
@@ -181,14 +203,28 @@ class DiskFolder(Folder):
         finally:
             self._leave()
 
+    def barrier(self, path: str) -> str:
+        parent, _, name = path.rpartition("/")
+        try:
+            mode = os.stat(_inward(name or "."), dir_fd=self._enter(parent), follow_symlinks=False).st_mode
+            if stat.S_ISDIR(mode):
+                os.stat(".", dir_fd=self._enter(path))  # opening it takes one permission, and this the other
+        except (FileNotFoundError, NotADirectoryError):
+            return ""
+        except OSError as error:
+            return str(error.strerror)
+        finally:
+            self._leave()
+        return _A_LINK if stat.S_ISLNK(mode) else ""
+
 
 def _inward(name: str) -> str:
     if name == ".." or "\0" in name:
-        raise _missing()
+        raise missing()
     return name
 
 
-def _missing() -> OSError:
+def missing() -> OSError:
     return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
 
 
@@ -216,13 +252,16 @@ class ArchiveFolder(Folder):
 
     def open(self, path: str) -> IO[bytes]:
         if not (node := self._find(path)):
-            raise _missing()
+            raise missing()
         if not node.file:
             raise OSError(errno.EINVAL, _NOT_A_FILE)
         try:
             return node.file.open()
         except InvalidArgumentError as error:
             raise OSError(errno.EIO, str(error)) from None
+
+    def barrier(self, path: str) -> str:
+        return _A_LINK if (node := self._find(path)) and node.link is not None else ""
 
 
 def sendable(path: str) -> bool:

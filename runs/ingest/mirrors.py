@@ -18,7 +18,8 @@ from pydantic import AfterValidator, BaseModel, Field, FiniteFloat
 
 from portal import limits
 from portal.errors import InvalidArgumentError
-from runs.ingest.folders import Entry, Folder, sendable
+from runs.ingest.folders import Entry, Folder, missing, sendable
+from runs.ingest.layouts import check_size
 from runs.ingest.models import MirroredFile, Origin, Piece
 from runs.ingest.store import slices
 
@@ -67,10 +68,13 @@ class MirrorFolder(Folder):
 
     def open(self, path: str) -> IO[bytes]:
         if not (row := self._find(path)):
-            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
+            raise missing()
         if row.problem:
             raise OSError(errno.EIO, row.problem)
         return io.BufferedReader(_Pieces(row), min(row.size + 1, limits.MB))
+
+    def barrier(self, path: str) -> str:
+        return row.problem if (row := self._find(path)) else ""
 
 
 class _Pieces(io.RawIOBase):
@@ -113,15 +117,16 @@ def receive(origin: Origin, parts: Sequence[Part], removed: Sequence[str], conte
     try:
         content.seek(0)
         with transaction.atomic():
-            Origin.objects.select_for_update().get(pk=origin.pk)
+            if Origin.objects.select_for_update().get(pk=origin.pk).replaced:
+                raise InvalidArgumentError("Another run has taken this one's place.", stale=True)
             rows = _rows_at(origin, [*removed, *(part.path for part in parts)])
-            replaced = [*removed, *(part.path for part in parts if not part.offset)]
+            replaced = [path for path in removed if path in rows and not rows[path].is_folder]
+            replaced += [part.path for part in parts if not part.offset]
             obsolete |= _delete([rows.pop(path).pk for path in replaced if path in rows])
             _extend(origin, rows, parts, content, bundle)
             _touch_folders(origin, replaced, max((part.modified for part in parts), default=None))
             held = origin.files.filter(is_folder=False).aggregate(count=Count("pk"), size=Sum("size"))
-            limits.IMPORT_FILES.check(held["count"], "The number of files in the run")
-            limits.IMPORT_BYTES.check(held["size"] or 0, "The run")
+            check_size(held["count"], held["size"] or 0)
     finally:
         for name in obsolete - {""}:
             if not Piece.objects.filter(bundle=name).exists():
@@ -178,7 +183,11 @@ def _extend(
 
 
 def _touch_folders(origin: Origin, paths: Sequence[str], modified: float | None) -> None:
-    changes = {"identity": uuid.uuid4().hex, **({} if modified is None else {"modified": modified})}
+    changes = {
+        "identity": uuid.uuid4().hex,
+        "problem": "",
+        **({} if modified is None else {"modified": modified}),
+    }
     for folder in {str(folder) for path in paths for folder in PurePosixPath(path).parents} - {"."}:
         parent, _, name = folder.rpartition("/")
         origin.files.update_or_create(parent=parent, name=name, defaults={"is_folder": True, **changes})

@@ -25,7 +25,8 @@ class Feed(Scoped):
     team = models.ForeignKey(Team, models.PROTECT, related_name="+")
     way = models.CharField(max_length=10, choices=Way)
     location = ForeignTextField(help_text="A path, an archive's file name, or host:path.")
-    digest = models.CharField(max_length=64, blank=True, help_text="An archive's, in portal.blobs.")
+    digest = models.CharField(max_length=64, blank=True, help_text="An archive's SHA-256.")
+    upload = models.CharField(max_length=64, blank=True, help_text="Its name in storage, until it is read.")
     followed = models.BooleanField(default=True, help_text="False once a root folder is removed.")
     created_by = models.ForeignKey(User, models.PROTECT, related_name="+")
     created_at = models.DateTimeField(default=timezone.now)
@@ -68,6 +69,7 @@ class Origin(Scoped):
     bytes_total = models.BigIntegerField(null=True, help_text="Set during the first reading.")
     bytes_read = models.BigIntegerField(default=0)
     vanished = models.BooleanField(default=False)
+    replaced = models.BooleanField(default=False, help_text="Vanished for good: another run has its path.")
     problem = ForeignTextField(blank=True, help_text="Why the last reading stopped short.")
     retry_at = models.DateTimeField(null=True)
     process = ForeignJSONField(null=True, help_text="The writer, as the run's files name it.")
@@ -79,7 +81,9 @@ class Origin(Scoped):
 
     class Meta:
         ordering = ["pk"]
-        constraints = [models.UniqueConstraint(fields=["feed", "path"], name="origin_once")]
+        constraints = [
+            models.UniqueConstraint(fields=["feed", "path"], condition=Q(replaced=False), name="origin_once")
+        ]
         indexes = [models.Index(fields=["feed"], condition=DUE, name="origins_due")]
 
     def __str__(self) -> str:

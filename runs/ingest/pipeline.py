@@ -7,19 +7,21 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from django.db import transaction
+from django.db.models import F
 from django.utils import timezone
 
 from portal import leases, limits
 from portal.archives import Limits, archive_tree
 from portal.errors import InvalidArgumentError
 from portal.models import Lease, Team, User
-from runs.ingest.contract import Status, layouts, readers
+from runs.ingest.contract import Reader, Status, layouts, readers
 from runs.ingest.folders import ArchiveFolder, DiskFolder, Folder
 from runs.ingest.layouts import find_runs
 from runs.ingest.liveness import Liveness, Process
 from runs.ingest.models import Feed, Origin, Way
-from runs.ingest.reading import Reading
+from runs.ingest.reading import Reading, ReplacedError
 from runs.models import Run, RunState
+from runs.recorder import recording
 
 ARCHIVE_LIMITS = Limits(limits.IMPORT_BYTES, limits.IMPORT_FILES)
 
@@ -37,12 +39,13 @@ def import_folder(path: Path, *, team: Team, actor: User) -> list[Run]:
         team=team, way=Way.FOLDER, location=str(path), defaults={"created_by": actor, "followed": False}
     )
     root = DiskFolder(path)
-    origins = [adopt(feed, *found) for found in find_runs(root, layouts())]
-    for origin in origins:
+
+    def imported(origin: Origin) -> Run:
         with leases.hold(lease_name(origin.pk)) as lease:
-            if lease:
-                read(origin, root.below(origin.path), lease, Process.look)
-    return [Run.objects.get(pk=origin.pk) for origin in origins]
+            successor = read(origin, root.below(origin.path), lease, Process.look) if lease else None
+        return imported(successor) if successor else Run.objects.get(pk=origin.pk)
+
+    return [imported(adopt(feed, *found)) for found in find_runs(root, layouts())]
 
 
 def read_archive_into(run_id: int, archive: IO[bytes], *, format_name: str, lease: Lease) -> Status:
@@ -52,16 +55,16 @@ def read_archive_into(run_id: int, archive: IO[bytes], *, format_name: str, leas
         root = ArchiveFolder(tree)
         for path, _ in find_runs(root, {format_name: reader.layout}):
             reader.layout.listing(root.below(path))
-            return reader.read(Reading(run_id, root.below(path), lease))
+            return _read_with(reader, Reading(run_id, root.below(path), lease))
     raise InvalidArgumentError(f"The archive holds no {reader.label} run.")
 
 
 @transaction.atomic
 def adopt(feed: Feed, path: str, format_name: str) -> Origin:
-    """The origin at this path, with a new run if there is none."""
+    """The origin at this path, with a new run if there is none in this format."""
     Feed.objects.select_for_update().get(pk=feed.pk)
-    if known := feed.origins.filter(path=path).first():
-        return known
+    if known := feed.origins.filter(path=path, replaced=False).first():
+        return known if known.run.backend == format_name else _succeed(known, format_name)
     name = path or re.sub(r"\.(zip|tar|tgz|tar\.gz)$", "", PurePosixPath(feed.location).name) or feed.location
     run = Run.objects.create(
         team=feed.team, name=name, backend=format_name, state=RunState.UNKNOWN, created_by=feed.created_by
@@ -69,7 +72,34 @@ def adopt(feed: Feed, path: str, format_name: str) -> Origin:
     return Origin.objects.create(run=run, feed=feed, path=path)
 
 
-def read(origin: Origin, folder: Folder, lease: Lease, look: Callable[[Process], Liveness]) -> None:
+@transaction.atomic
+def _succeed(old: Origin, format_name: str) -> Origin:
+    """The old run keeps its rows, and a new one takes over its path and the files that were sent."""
+    Feed.objects.select_for_update().get(pk=old.feed_id)
+    leases.revoke(lease_name(old.pk))
+    abandon(old, replaced=True)
+    new = adopt(old.feed, old.path, format_name)
+    old.files.update(origin=new)
+    return new
+
+
+def abandon(origin: Origin, *, replaced: bool = False) -> None:
+    """Its folder is gone. The run keeps all that was read, and whether it goes on is no longer known."""
+    with recording(origin.pk) as recorder:
+        this = Origin.objects.filter(pk=origin.pk, replaced=False)
+        this.update(served=F("wanted"), liveness=Liveness.UNKNOWN, bytes_total=None, problem="")
+        this.update(vanished=True, replaced=replaced)
+        if recorder.run.state == RunState.RUNNING:
+            recorder.run.state = RunState.UNKNOWN
+
+
+def _read_with(reader: Reader, reading: Reading) -> Status:
+    reading.flag_folders(reader.layout.barriers(reading.folder))
+    return reader.read(reading)
+
+
+def read(origin: Origin, folder: Folder, lease: Lease, look: Callable[[Process], Liveness]) -> Origin | None:
+    """If the folder turns out to hold another run, returns that one's origin, which is still to be read."""
     reader = readers.named(origin.run.backend)
     reading = Reading(origin.pk, folder, lease, look)
     this = Origin.objects.filter(pk=origin.pk)
@@ -77,7 +107,10 @@ def read(origin: Origin, folder: Folder, lease: Lease, look: Callable[[Process],
         total = sum(entry.size for entry in reader.layout.listing(folder))
         with reading.commit():
             this.update(bytes_total=total)
-    status = reader.read(reading)
+    try:
+        status = _read_with(reader, reading)
+    except ReplacedError:
+        return _succeed(origin, origin.run.backend)
     with reading.commit() as store:
         run = store.run
         run.state, run.backend_status, run.error = status.state, status.word, status.error
@@ -86,3 +119,4 @@ def read(origin: Origin, folder: Folder, lease: Lease, look: Callable[[Process],
         process = reading.process and asdict(reading.process)
         this.update(served=origin.wanted, read_at=timezone.now(), bytes_total=None, problem="", retry_at=None)
         this.update(process=process, liveness=reading.alive)
+    return None

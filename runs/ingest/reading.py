@@ -1,6 +1,6 @@
 """One pass of a reader over a run's folder: what is new in it, and the commits that record it as read."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
@@ -25,7 +25,11 @@ T = TypeVar("T")
 
 BATCH_FILES = 400
 BATCH_BYTES = 4 * tails.BLOCK
-_NOTES, _TAILS, _FOLDERS = ":notes", ":tails", ":folders"  # any other scope is a pattern
+_NOTES, _TAILS, _FOLDERS, _MARKS = ":notes", ":tails", ":folders", ":marks"  # any other scope is a pattern
+
+
+class ReplacedError(Exception):
+    """The folder now holds another run."""
 
 
 @dataclass
@@ -39,7 +43,7 @@ class Batch(Generic[T]):
     """Paths that were read before, and are gone."""
     stamps: dict[str, str] = field(default_factory=dict)
     damage: dict[str, str] = field(default_factory=dict)
-    """By path. Whether what an earlier, sound version gave should stay is the reader's choice."""
+    """By path. Drop what an earlier, sound version gave, since a clean reading would not have it."""
     size: int = 0
     folder_stamp: str = ""
 
@@ -56,6 +60,18 @@ class Reading:
         self.process: Process | None = None
         self.alive = Liveness.UNKNOWN
         self._lease, self._look = lease, look
+
+    def identify(self, marks: Collection[str]) -> None:
+        """Call it before writing, with what only this run's files hold, such as the id of its seed.
+
+        If earlier readings saw none of the marks, this one ends, and the folder is read as a new run.
+        """
+        seen = self._load_many(_MARKS, marks)
+        if marks and not seen and self._cursors(_MARKS).exists():
+            raise ReplacedError
+        if new := {mark: True for mark in marks if mark not in seen}:
+            with self.commit():
+                self._save(_MARKS, new)
 
     def tail(self, path: str, parse: Callable[[bytes], T] = parse_json) -> Iterator[Chunk[T]]:
         """The lines added since the last committed chunk. A last line with no line break waits.
@@ -123,6 +139,24 @@ class Reading:
             with self.commit():
                 self.report(path, problem)
 
+    def flag_folders(self, causes: Mapping[str, str]) -> None:
+        """Report the subfolders that cannot be entered, and no others."""
+        found = [(f"{path}/", 0, f"This cannot be read: {cause}.") for path, cause in causes.items()]
+        reported = Damage.objects.filter(run=self.run_id, path__endswith="/")
+        if set(reported.values_list("path", "line", "message")) != set(found):
+            with self.commit():
+                reported.delete()
+                self._add_damage(found)
+
+    def start_over(self) -> None:
+        """Drop the candidates, calls and log, and have every file come again."""
+        with self.commit() as store:
+            store.remove_candidates()
+            store.remove_calls()
+            store.run.events.all().delete()
+            store.run.damage.exclude(path__endswith="/").delete()
+            Cursor.objects.filter(run=self.run_id).exclude(scope=_MARKS).delete()
+
     @contextmanager
     def commit(self, *consumed: Chunk[Any] | Batch[Any]) -> Iterator[Store]:
         """A transaction in which rows are written and their source is marked as read: both, or neither.
@@ -146,8 +180,7 @@ class Reading:
         self._save(_NOTES, {key: value})
 
     def recall_many(self, keys: Iterable[str]) -> dict[str, Any]:
-        notes = self._cursors(_NOTES).values_list("key", "value")
-        return {key: value for part in slices(keys) for key, value in notes.filter(key__in=part)}
+        return self._load_many(_NOTES, keys)
 
     def remember_many(self, values: dict[str, Any]) -> None:
         self._save(_NOTES, values)
@@ -182,8 +215,9 @@ class Reading:
         return len(chunk.data)
 
     def _mark(self, batch: Batch[Any]) -> int:
-        for part in slices([*batch.removed, *batch.stamps]):
+        for part in slices(batch.removed):
             self._cursors(batch.pattern).filter(key__in=part).delete()
+        for part in slices([*batch.removed, *batch.stamps]):
             Damage.objects.filter(run=self.run_id, path__in=part).delete()
         self._save(batch.pattern, batch.stamps)
         if batch.folder_stamp:
@@ -197,9 +231,14 @@ class Reading:
     def _load(self, scope: str, key: str) -> Any:
         return self._cursors(scope).filter(key=key).values_list("value", flat=True).first()
 
+    def _load_many(self, scope: str, keys: Iterable[str]) -> dict[str, Any]:
+        rows = self._cursors(scope).values_list("key", "value")
+        return {key: value for part in slices(keys) for key, value in rows.filter(key__in=part)}
+
     def _save(self, scope: str, values: dict[str, Any]) -> None:
         assert transaction.get_connection().in_atomic_block, "call this inside Reading.commit"
-        self._cursors(scope).filter(key__in=values).delete()
+        for part in slices(values):
+            self._cursors(scope).filter(key__in=part).delete()
         insert(Cursor, ("run", "scope", "key", "value"), [(self.run_id, scope, *it) for it in values.items()])
 
     def _damage(self, path: str) -> Any:

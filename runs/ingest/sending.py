@@ -14,8 +14,8 @@ from portal.cli.client import Client
 from portal.errors import InvalidArgumentError, NetworkError
 from portal.files import printable
 from portal.limits import MB
-from runs.ingest.folders import UNSENDABLE, DiskFolder, Entry, Folder, sendable
-from runs.ingest.layouts import Layout, find_runs, no_runs_in
+from runs.ingest.folders import DiskFolder, Entry, Folder, sendable
+from runs.ingest.layouts import Layout, no_runs_in, survey
 from runs.ingest.liveness import Liveness, Process
 from runs.ingest.tails import Position, checksum_of, still_begins_with, window_before
 
@@ -73,16 +73,21 @@ class MirroredRun:
     def __init__(self, client: Client, folder: Folder, layout: Layout, source: Document) -> None:
         self.folder, self.layout, self.source = folder, layout, source
         self.problem, self.refused_at = "", 0.0
-        self._client, self._url = client, f"sources/{source['run']}/"
+        self._client = client
         self._held: dict[str, Held] | None = None
         self._token, self._reported_at = "", 0.0
         self._finding: Document | None = None
 
     @property
+    def _url(self) -> str:
+        return f"sources/{self.source['run']}/"
+
+    @property
     def settled(self) -> bool:
         """Whether the portal has read all that was sent, and has been told about the process it found."""
         told = not self.source["process"] or self.source["process"] == (self._finding or {}).get("process")
-        return bool(self.problem or self.source["problem"]) or (told and not self.source["due"])
+        waiting = self.source["due"] or self.source["replaced"]
+        return bool(self.problem or self.source["problem"]) or (told and not waiting)
 
     def sync(self, *, files: bool) -> Iterator[int]:
         """Yields the bytes that are sent, as they go."""
@@ -124,6 +129,11 @@ class MirroredRun:
             outbox.remove(path)
             del held[path]
         outbox.flush()
+        for path, cause in self.layout.barriers(self.folder).items():
+            if sendable(path):  # the folder goes as a file that cannot be read
+                outbox.add({"path": path, "checksum": 0, "problem": cause})
+                held[path] = Held()
+        outbox.flush()
         yield outbox.sent
 
 
@@ -157,15 +167,19 @@ class Mirror:
         self._layouts = {name: Layout(**entry["layout"]) for name, entry in formats.items()}
         self._search()
         if not (self._found or may_be_empty):
-            raise no_runs_in(str(path), [entry["label"] for entry in formats.values()])
+            labels = [entry["label"] for entry in formats.values()]
+            raise InvalidArgumentError(" ".join([no_runs_in(printable(str(path)), labels), *self.left_out]))
         self._location, self._team = f"{socket.gethostname()}:{printable(str(path))}", team
         self._url = ""
-        self.left_out: set[str] = set()
         self.runs: dict[str, MirroredRun] = {}
 
     def _search(self) -> None:
-        self._found = dict(find_runs(self._root, self._layouts))
+        self._found, self.left_out = survey(self._root, self._layouts)
         self._searched_at = time.monotonic()
+
+    def _source(self, path: str, format_name: str) -> Document:
+        source: Document = self._client.post(self._url, path=path, format=format_name)
+        return source
 
     def sync(self, *, files: bool) -> Iterator[int]:
         """One round over all runs, safe to repeat after a failure. Yields the bytes that are sent."""
@@ -174,19 +188,18 @@ class Mirror:
             self._url = f"imports/{feed['id']}/sources/"
         if files and time.monotonic() - self._searched_at > SEARCH_SECONDS:
             self._search()
-        if not all(run.settled and not run.source["problem"] for run in self.runs.values()):
-            for source in self._client.rows(self._url):
-                if source["path"] in self.runs:
-                    self.runs[source["path"]].source = source
+        if open_runs := {
+            path: run for path, run in self.runs.items() if not run.settled or run.source["problem"]
+        }:
+            listed = {source["path"]: source for source in self._client.rows(self._url)}  # the latest at each
+            for path, run in open_runs.items():  # one that is not listed was first sent from another folder
+                run.source = listed.get(path) or self._source(path, run.source["format"])
         for path, format_name in list(self._found.items()):
             folder, layout = self._root.below(path), self._layouts[format_name]
             if not layout.marks(folder, folder.children()):
                 del self._found[path]
-            elif path and not sendable(path):
-                self.left_out.add(f"The run in '{printable(path)}' is left out: {UNSENDABLE}.")
-            elif path not in self.runs:
-                source = self._client.post(self._url, path=path, format=format_name)
-                self.runs[path] = MirroredRun(self._client, folder, layout, source)
+            elif path not in self.runs or self.runs[path].layout != layout:
+                self.runs[path] = MirroredRun(self._client, folder, layout, self._source(path, format_name))
         for path, run in list(self.runs.items()):
             if path not in self._found:
                 run.report_vanished()
@@ -199,5 +212,6 @@ class Mirror:
                 run.problem = ""
             except InvalidArgumentError as error:  # such as a limit, which must not hold up the other runs
                 if error.details.get("stale"):  # a request that was given up arrived after all
+                    run.source["due"] = True  # so it is asked for again, in case it was replaced
                     raise NetworkError(str(error)) from None
                 run.problem, run.refused_at = str(error), time.monotonic()

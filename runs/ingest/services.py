@@ -1,16 +1,20 @@
 """The three ways in. Each records what is wanted; workers do the reading."""
 
+import hashlib
 import os
+import uuid
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
+from django.core.files import File
+from django.core.files.storage import default_storage
 from django.db import transaction
 from django.utils import timezone
 
-from portal import blobs
 from portal.celery import Queue, nudge
 from portal.errors import InvalidArgumentError, NotAllowedError
+from portal.limits import MB
 from portal.models import Role, Team, User
 from portal.services.access import audit, require_role, require_site_admin
 from runs.ingest import mirrors, scanning
@@ -52,15 +56,23 @@ def remove_root(*, actor: User, feed: Feed) -> None:
 
 
 def upload_archive(*, actor: User, team: Team, name: str, content: IO[bytes]) -> Feed:
-    """The same archive again gives the same runs."""
+    """The same archive again gives the same runs. It is kept only until it has been read."""
     require_role(actor, team, Role.MEMBER)
-    digest, _ = blobs.put(content)
+    content.seek(0)
+    digest = hashlib.sha256()
+    while block := content.read(MB):
+        digest.update(block)
+    upload = default_storage.save(f"archives/{uuid.uuid4().hex}", File(content))
     with transaction.atomic():
-        twin = Feed.objects.filter(team=team, digest=digest).first()
-        feed = _feed(actor, team, Way.ARCHIVE, twin.location if twin else name, digest)
+        twin = Feed.objects.filter(team=team, digest=digest.hexdigest()).first()
+        feed = _feed(actor, team, Way.ARCHIVE, twin.location if twin else name, digest.hexdigest())
+        unread, feed.upload = feed.upload, upload
+        feed.save(update_fields=["upload"])
         feed.origins.update(problem="")
         audit(actor, "import.upload", feed, team=team)
         nudge(Queue.INGEST, "ingest.drain")
+    if unread:
+        default_storage.delete(unread)
     return feed
 
 
@@ -85,13 +97,26 @@ def require_sender(actor: User, feed: Feed) -> None:
 def add_mirrored_run(*, actor: User, feed: Feed, path: str, format_name: str) -> Origin:
     require_sender(actor, feed)
     readers.named(format_name)
-    if known := feed.origins.filter(path=path).first():
-        return known
-    origin = adopt(feed, path, format_name)
+    known = _sent_before(feed, path)
+    origin = adopt(known.feed, known.path, format_name) if known else adopt(feed, path, format_name)
+    if origin == known:
+        return origin
     origin.served = origin.wanted  # there is nothing to read until its files have come
     origin.save(update_fields=["served"])
     audit(actor, "import.add_run", origin, team=feed.team)
     return origin
+
+
+def _sent_before(feed: Feed, path: str) -> Origin | None:
+    """A run is the same whether the sender was given its own folder or one around it."""
+    place = PurePosixPath(feed.location, path)
+    paths = {str(around): "/".join(place.relative_to(around).parts) for around in (place, *place.parents)}
+    paths[feed.location] = path
+    own = Origin.objects.filter(feed__team=feed.team, feed__way=Way.MIRROR, feed__created_by=feed.created_by)
+    near = own.filter(feed__location__in=paths, path__in=paths.values(), replaced=False).select_related(
+        "feed"
+    )
+    return next((origin for origin in near if paths[origin.feed.location] == origin.path), None)
 
 
 def send_files(

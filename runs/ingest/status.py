@@ -18,6 +18,8 @@ def origin_of(run: Run) -> Origin | None:
 
 
 def summary(origin: Origin) -> str:
+    if origin.replaced:
+        return "Its folder now holds another run. What was read is kept."
     if origin.vanished:
         return "Its folder is gone. What was read is kept."
     if not origin.feed.followed:

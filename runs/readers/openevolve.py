@@ -1,9 +1,11 @@
 """OpenEvolve's output directory. A checkpoint holds only the survivors, so all are joined, with the trace."""
 
 import base64
+import glob
 import re
 from contextlib import suppress
 from datetime import datetime
+from pathlib import PurePosixPath
 from posixpath import dirname, join
 from typing import Any
 
@@ -11,6 +13,7 @@ from django.utils import timezone
 from pydantic import BaseModel
 
 from runs.ingest.contract import (
+    Entry,
     FoundCall,
     FoundCandidate,
     FoundEvaluation,
@@ -18,8 +21,10 @@ from runs.ingest.contract import (
     Reader,
     Reading,
     Status,
+    Store,
     parse_json,
 )
+from runs.ingest.folders import natural_order
 from runs.ingest.models import Damage
 from runs.models import Event, Level
 from runs.readers.common import Count, Key, Moment, Text, kept, number, program_name, status
@@ -84,52 +89,80 @@ def _traced(line: bytes) -> Program:
     )
 
 
+class _OutdatedError(Exception):
+    """Some rows came from content that is no longer there."""
+
+
 def read(reading: Reading) -> Status:
-    for pattern in ("metadata.json", f"{CHECKPOINTS}/metadata.json"):
-        for entry in reading.folder.glob(pattern):  # OpenEvolve writes this file after the programs
-            programs = join(dirname(entry.path), "programs")
-            listed = reading.folder.stat(programs)
-            stamps = [entry.stamp, listed and listed.stamp]
-            if reading.recall(programs) != stamps and _read_checkpoint(reading, programs):
-                with reading.commit():
-                    reading.remember(programs, stamps)
-    _read_trace(reading)
+    checkpoints = [*reading.folder.glob("programs"), *reading.folder.glob(f"{CHECKPOINTS}/programs")]
+    logs = [entry.path for entry in reading.folder.glob(LOGS)]
+    ends = [*checkpoints[:1], *checkpoints[-1:]]
+    names = {name for it in ends for name in reading.folder.children(it.path) if name.endswith(".json")}
+    reading.identify({*logs, *names})
+    try:
+        for programs in checkpoints:
+            _read_checkpoint(reading, programs)
+        _read_trace(reading)
+        completed = _read_logs(reading, logs)
+    except _OutdatedError:
+        reading.start_over()
+        return read(reading)
     if reading.recall("untidy"):
         with reading.commit() as store:
             store.redirect_parents(_originals(reading.recall("migrants", {})))
             store.number_by_time()
             reading.remember("untidy", False)
-    return status(reading, completed=_read_logs(reading))
+    return status(reading, completed=completed)
 
 
-def _read_checkpoint(reading: Reading, folder: str) -> bool:
-    """Returns whether all of it could be read."""
-    escaped = re.sub(r"[*?[]", r"[\g<0>]", folder)
-    for batch in reading.changed(f"{escaped}/*.json", _program):
-        programs = {program.id: program for _, program in batch.files}
-        migrants = {key: it.parent_id for key, it in programs.items() if it.metadata.migrant}
-        # Each checkpoint repeats most of the one before. A program is taken from the first that has it.
-        seen = reading.recall_many(f"saved {key}" for key in programs)
-        new = [it for key, it in programs.items() if key not in migrants and f"saved {key}" not in seen]
+def _read_checkpoint(reading: Reading, programs: Entry) -> None:
+    """Each checkpoint repeats most of the one before. A program is taken from the first that has it."""
+    folder, checkpoint = programs.path, dirname(programs.path)
+    metadata = reading.folder.stat(join(checkpoint, "metadata.json"))  # written after the programs
+    stamps = [programs.stamp, metadata and metadata.stamp]
+    if reading.recall(folder) == stamps:
+        return
+    for batch in reading.changed(f"{glob.escape(folder)}/*.json", _program):
+        found = {program.id: program for _, program in batch.files}
+        damaged = [PurePosixPath(path).stem for path in batch.damage]
+        taken = _taken_from(reading, [*found, *damaged])
+        if any(taken.get(key) == folder for key in damaged):
+            raise _OutdatedError
+        first = [
+            it for key, it in found.items() if natural_order(taken.get(key, folder)) >= natural_order(folder)
+        ]
+        migrants = {it.id: it.parent_id for it in first if it.metadata.migrant}
+        new = [it for it in first if not it.metadata.migrant]
         for program in new:
-            program.artifacts |= _large_artifacts(reading, program, dirname(folder))
+            program.artifacts |= _large_artifacts(reading, program, checkpoint)
         with reading.commit(batch) as store:
-            store.put_calls(filter(None, map(_call, new)))
-            store.put_candidates(map(_candidate, new))
-            reading.remember_many({"untidy": True} | {f"saved {program.id}": True for program in new})
+            _put(reading, store, new)
+            reading.remember_many({f"saved {program.id}": folder for program in first})
             if migrants:
                 reading.remember("migrants", reading.recall("migrants", {}) | migrants)
-    return not Damage.objects.filter(run=reading.run_id, path__startswith=f"{folder}/").exists()
+    if not Damage.objects.filter(run=reading.run_id, path__startswith=f"{folder}/").exists():
+        with reading.commit():
+            reading.remember(folder, stamps)
 
 
 def _read_trace(reading: Reading) -> None:
     for chunk in reading.tail(TRACE, _traced):
+        if chunk.restarted:
+            raise _OutdatedError
+        taken = _taken_from(reading, [line.value.id for line in chunk.lines])
         with reading.commit(chunk) as store:
-            saved = reading.recall_many(f"saved {line.value.id}" for line in chunk.lines)
-            new = [line.value for line in chunk.lines if f"saved {line.value.id}" not in saved]
-            store.put_calls(filter(None, map(_call, new)))
-            store.put_candidates(map(_candidate, new))
-            reading.remember("untidy", True)
+            _put(reading, store, [line.value for line in chunk.lines if line.value.id not in taken])
+
+
+def _taken_from(reading: Reading, keys: list[str]) -> dict[str, str]:
+    notes = reading.recall_many(f"saved {key}" for key in keys)
+    return {note.removeprefix("saved "): folder for note, folder in notes.items()}
+
+
+def _put(reading: Reading, store: Store, programs: list[Program]) -> None:
+    store.put_calls(filter(None, map(_call, programs)))
+    store.put_candidates(map(_candidate, programs))
+    reading.remember("untidy", True)
 
 
 def _originals(migrants: dict[str, str | None]) -> dict[str, str]:
@@ -218,9 +251,8 @@ def _log_line(line: bytes) -> tuple[datetime, str, str] | None:
     return timezone.make_aware(datetime.fromisoformat(match[1])), match[2], match[3]  # it names no zone
 
 
-def _read_logs(reading: Reading) -> bool:
+def _read_logs(reading: Reading, paths: list[str]) -> bool:
     """Unusable answers are recorded nowhere else. Returns whether the latest log reaches the run's end."""
-    paths = [entry.path for entry in reading.folder.glob(LOGS)]
     for path in paths:
         for chunk in reading.tail(path, _log_line):
             if chunk.restarted:
@@ -229,7 +261,7 @@ def _read_logs(reading: Reading) -> bool:
                     for each in paths:
                         reading.rewind(each)
                         reading.remember(each, False)
-                return _read_logs(reading)
+                return _read_logs(reading, paths)
             lines = [line.value for line in chunk.lines if line.value]
             with reading.commit(chunk) as store:
                 Event.objects.bulk_create(

@@ -123,13 +123,11 @@ def _only_plain_reads(action: int, _: Any, __: Any, ___: Any, view: str | None) 
 
 def _read_programs(reading: Reading, database: sqlite3.Connection) -> None:
     """Rows change after they are added, so each page of them is compared with how it last was."""
-    ids = {row["id"] for row in database.execute("SELECT id FROM programs")}
-    if not ids.issuperset(Candidate.objects.filter(run=reading.run_id).values_list("key", flat=True)):
-        with reading.commit() as store:  # another run has taken this one's place
-            store.remove_candidates()
-            store.remove_calls()
-            reading.remember("pages", {})
-    pages: dict[str, str] = reading.recall("pages", {})
+    ids = [str(row["id"]) for row in database.execute("SELECT id FROM programs ORDER BY rowid")]
+    reading.identify(ids[:PAGE_ROWS])
+    candidates = Candidate.objects.filter(run=reading.run_id)
+    if not set(ids).issuperset(candidates.values_list("key", flat=True)):  # an earlier copy was put back
+        reading.start_over()
     originals: dict[str, str] = {}
     depths: dict[str | None, int] = {None: -1}
     rows, first = database.execute("SELECT * FROM programs ORDER BY rowid"), 1
@@ -139,6 +137,9 @@ def _read_programs(reading: Reading, database: sqlite3.Connection) -> None:
             try:
                 program = Program.model_validate(dict(row))
             except UNREADABLE as error:
+                if candidates.filter(key=ids[line - 1]).exists():
+                    reading.start_over()
+                    return _read_programs(reading, database)
                 damage[line] = f"Program {row['id']}: {explain(error)}"
                 continue
             facts = program.metadata
@@ -153,18 +154,18 @@ def _read_programs(reading: Reading, database: sqlite3.Connection) -> None:
         found = [_candidate(reading, program, depths.get(program.id)) for program in programs]
         calls = [call for program in programs if (call := _call(program))]
         digest = hashlib.blake2b(repr((found, calls, damage)).encode(), digest_size=8).hexdigest()
-        if pages.get(str(first)) != digest:
-            pages[str(first)] = digest
+        if reading.recall(f"page {first}") != digest:
             with reading.commit() as store:
                 store.put_calls(calls)
                 store.put_candidates(found)
                 store.run.damage.filter(path=DATABASE, line__range=(first, first + PAGE_ROWS - 1)).delete()
                 for line, message in damage.items():
                     reading.report(DATABASE, message, line)
-                reading.remember("pages", pages)
+                reading.remember(f"page {first}", digest)
         first += PAGE_ROWS
     with reading.commit() as store:
         store.number_by_time()
+    return None
 
 
 def _model(program: Program) -> str:

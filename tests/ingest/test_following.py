@@ -5,9 +5,11 @@ import os
 import shutil
 import socket
 import subprocess
+import tempfile
 import time
 from dataclasses import replace
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from django.core.files.storage import default_storage
@@ -17,11 +19,14 @@ from portal import limits
 from portal.errors import InvalidArgumentError, NotAllowedError
 from runs.ingest import draining, scanning, services
 from runs.ingest.contract import Liveness, Process, readers
+from runs.ingest.folders import DiskFolder
+from runs.ingest.layouts import survey
 from runs.ingest.models import Origin, Piece
 from runs.ingest.sending import Mirror
 from runs.models import Run
 from tests.ingest import toy
 from tests.ingest.conftest import Wire, append, trial
+from tests.ingest.peers import checkpoint, program
 
 
 @pytest.fixture
@@ -31,7 +36,7 @@ def follow(folder, team, site_admin):
     def follow():
         scanning.search(feed)
         draining.drain()
-        return Run.objects.get(name="first")
+        return Run.objects.filter(name="first").latest("pk")
 
     return follow
 
@@ -73,6 +78,90 @@ def test_a_vanished_folder_keeps_its_run_and_carries_on_when_it_returns(
     (tmp_path / "away").rename(folder)
     append(folder / "trials.jsonl", trial("b", 1))
     assert follow().candidate_count == 2
+
+
+@pytest.fixture(params=["root", "mirror"])
+def bring(request, folder):
+    """Brings the runs around `folder` up to date in one of the two ways."""
+
+    def bring():
+        if request.param == "root":
+            request.getfixturevalue("follow")()
+        else:
+            send(request.getfixturevalue("mirror"))
+        return list(Run.objects.order_by("pk"))
+
+    return bring
+
+
+def test_a_run_that_is_replaced_is_kept_beside_its_successors(folder, bring, monkeypatch):
+    monkeypatch.setattr("runs.ingest.sending.SEARCH_SECONDS", 0)
+    append(folder / "trials.jsonl", trial("a", 9))
+    bring()
+    for name, score in [("one", 5), ("two", 2)]:
+        shutil.rmtree(folder)
+        checkpoint(folder, 1, program(name, score, 0))
+        bring()
+    checkpoint(folder, 2, program("three", 3, 1, parent_id="two"))
+
+    found = [(run.backend, run.candidate_count, run.best_score, run.origin.replaced) for run in bring()]
+
+    assert found == [("toy", 1, 9, True), ("openevolve", 1, 5, True), ("openevolve", 2, 3, False)]
+
+
+def test_a_subfolder_that_cannot_be_entered_is_reported_until_it_can(folder, bring, tmp_path):
+    (folder / "calls/1.json").write_text('{"tokens": 5}')
+    bring()
+    (folder / "calls").symlink_to((folder / "calls").rename(tmp_path / "outside"))
+
+    [run] = bring()
+    assert (run.call_count, run.damage.get().path) == (0, "calls/")
+
+    (folder / "calls").unlink()
+    (tmp_path / "outside").rename(folder / "calls")
+    [run] = bring()
+    assert (run.call_count, run.damage.count()) == (1, 0)
+
+
+@pytest.mark.parametrize("mode", [0o000, 0o444, 0o111])
+def test_a_folder_without_permission_is_named(mode):
+    user = os.geteuid()
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch).chmod(0o755)
+        Path(scratch, "calls").mkdir(mode)
+        os.seteuid(user or 65534)  # root may enter anything
+        try:
+            barriers = toy.READER.layout.barriers(DiskFolder(scratch))
+            _, left_out = survey(DiskFolder(scratch), {})
+        finally:
+            os.seteuid(user)
+
+    assert barriers == {"calls": "Permission denied"}
+    assert left_out == ["The folder 'calls' is left out: Permission denied."]
+
+
+def test_a_run_that_may_be_live_is_looked_at_between_searches(folder, follow, monkeypatch):
+    monkeypatch.setattr("runs.ingest.scanning.LATEST_WATCHED", 1)
+    monkeypatch.setattr("runs.ingest.scanning.SEARCH_INTERVAL", timedelta(hours=1))
+    shutil.copytree(folder, folder.with_name("second"))
+    follow()
+    append(folder / "trials.jsonl", trial("a", 1))
+
+    scanning.scan()
+    draining.drain()
+
+    assert Run.objects.get(name="first").candidate_count == 1
+
+
+def test_a_run_sent_from_its_own_folder_is_the_one_sent_from_around_it(folder, mirror, wire, owner):
+    send(mirror)
+    append(folder / "trials.jsonl", trial("a", 1))
+
+    send(inner := Mirror(wire.client, folder, None, may_be_empty=False))
+
+    assert (Run.objects.get().candidate_count, inner.runs[""].settled) == (1, True)
+    send(Mirror(Wire(owner).client, folder, None, may_be_empty=False))
+    assert Run.objects.count() == 2
 
 
 def test_a_reader_that_fails_on_one_run_hides_no_other(folder, follow, monkeypatch):

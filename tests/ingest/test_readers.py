@@ -79,6 +79,28 @@ def test_a_checkpoint_by_itself_is_a_run(shared, ingest):
     assert run.candidate_count == 27
 
 
+def test_a_checkpoint_that_was_cut_short_gives_its_programs(tmp_path, ingest):
+    checkpoint(tmp_path, 1, program("seed", 1, 0))
+    (tmp_path / "checkpoints/checkpoint_1/metadata.json").unlink()
+
+    assert ingest(tmp_path)[0].candidate_count == 1
+
+
+def test_a_program_that_becomes_damaged_is_dropped_until_it_is_mended(tmp_path, ingest):
+    programs = program("seed", 1, 0), program("best", 9, 1)
+    checkpoint(tmp_path, 1, *programs)
+    ingest(tmp_path)
+    (tmp_path / "draft").write_text("{")
+    (tmp_path / "draft").replace(tmp_path / "checkpoints/checkpoint_1/programs/best.json")
+
+    [run] = ingest(tmp_path)
+    assert (run.candidate_count, run.best_score, run.damage.count()) == (1, 1, 1)
+
+    checkpoint(tmp_path, 1, *programs)
+    [run] = ingest(tmp_path)
+    assert (run.candidate_count, run.best_score, run.damage.count()) == (2, 9, 0)
+
+
 @pytest.fixture
 def shinka(tmp_path):
     writer = Shinka(tmp_path)
@@ -119,14 +141,33 @@ def test_rows_that_change_in_a_live_database_change_here(shinka, tmp_path, inges
     assert run.events.get().message == "Proposal 1 failed at patch: No match"
 
 
-def test_a_bad_row_hides_no_other(shinka, tmp_path, ingest):
+def test_a_row_that_goes_bad_is_dropped_and_hides_no_other(shinka, tmp_path, ingest):
     shinka.add("bad", "seed", 5)
     shinka.add("good", "seed", 2)
+    ingest(tmp_path)
     shinka.database.execute("UPDATE programs SET metadata = '{' WHERE id = 'bad'")
 
     [run] = ingest(tmp_path)
 
     assert (run.candidate_count, run.damage.get().line) == (2, 2)
+
+
+def test_another_database_at_the_same_path_is_another_run(shinka, tmp_path, ingest):
+    [first] = ingest(tmp_path)
+    shinka.database.execute("UPDATE programs SET id = 'other', combined_score = 0.5")
+
+    [second] = ingest(tmp_path)
+
+    assert (first.candidates.get().score, second.candidates.get().score) == (1, 0.5)
+
+
+def test_a_campaign_begun_at_another_time_is_another_run(tmp_path, ingest):
+    def opened(*days):
+        versions = [{"opened_at": f"2027-01-0{day}T00:00:00+00:00"} for day in days]
+        (tmp_path / "snapshot.json").write_text(json.dumps({"versions": versions}))
+        return ingest(tmp_path)
+
+    assert opened(1) == opened(1, 2) != opened(3)
 
 
 def test_a_view_in_place_of_the_table_is_not_run(shinka, tmp_path, ingest):

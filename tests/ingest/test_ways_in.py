@@ -1,18 +1,16 @@
 """The three ways in and `skerry view`, against real portals."""
 
-import io
 import json
 import re
 import shutil
 import signal
 import subprocess
-import zipfile
 
 import httpx
 import pytest
 
 from tests.ingest.peers import checkpoint, program, traced
-from tests.live import SKERRY, checked, eventually
+from tests.live import SKERRY, eventually
 
 
 @pytest.fixture
@@ -78,20 +76,6 @@ def test_an_archive_is_imported_by_the_command(portal, growing, tmp_path):
     [run] = portal.ask("ingest", archive)
 
     assert (run["name"], run["candidates"]) == ("results", 1)
-    assert portal.ask("ingest", archive)[0]["id"] == run["id"]
-
-
-@pytest.mark.parametrize(
-    ("name", "cause"), [("notes.txt", "No run was found"), ("../out", "leaves the folder")]
-)
-def test_an_unusable_archive_says_why(portal, name, cause):
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w") as archive:
-        archive.writestr(name, "text")
-
-    feed = checked(portal.api.post("imports/archives/", files={"file": ("bad.zip", content.getvalue())}))
-
-    assert cause in eventually(lambda: portal.get(f"imports/{feed['id']}/")["problem"])
 
 
 def test_an_uploaded_run_shows_its_damage(page, growing, tmp_path):

@@ -44,6 +44,10 @@ _FEW: dict[str, tuple[DocumentKind, Parser]] = {
 
 def read_state(reading: Reading, campaign: Campaign) -> None:
     for batch in reading.changed("snapshot.json", _checked(formats.Snapshot)):
+        firsts = [
+            it for _, text in batch.files for it in formats.Snapshot.model_validate_json(text).versions[:1]
+        ]
+        reading.identify([first.opened_at.isoformat() for first in firsts if first.opened_at])
         with reading.commit(batch) as store:
             for _, text in batch.files:
                 campaign.snapshot_text, campaign.snapshot = text, formats.Snapshot.model_validate_json(text)
