@@ -81,7 +81,7 @@ def test_a_vanished_folder_keeps_its_run_and_carries_on_when_it_returns(
 
 
 @pytest.fixture(params=["root", "mirror"])
-def bring(request, folder):
+def bring(request, folder, db):
     """Brings the runs around `folder` up to date in one of the two ways."""
 
     def bring():
