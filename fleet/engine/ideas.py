@@ -3,19 +3,20 @@
 import math
 import random
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from fleet.engine.population import Choice, Program
 
 HOTTEST = 50  # IdeaSearch's temperature, which suits scores from 0 to 100
 MODEL_WINDOW = 20
+TRIES = 4
 LEAST_WEIGHT = 1e-300  # keeps an idea that lies far below the rest possible
 
 
-def softmax_weights(scores: Sequence[float], spread: float) -> list[float]:
+def softmax_weights(scores: Iterable[float], top: float, spread: float) -> list[float]:
     """Where scores span less than 100 the temperature falls with them, or the draw would be all but even."""
-    top, temperature = max(scores), min(HOTTEST, spread / 2) or HOTTEST
+    temperature = min(HOTTEST, spread / 2) or HOTTEST
     return [max(LEAST_WEIGHT, math.exp((score - top) / temperature)) for score in scores]
 
 
@@ -24,35 +25,44 @@ class IdeaIsland:
     ideas: dict[int, Program] = field(default_factory=dict)
     """It holds invalid ones, which are seeds, only until there is a valid one."""
     best: Program | None = None
-    _weights: list[float] = field(default_factory=list)
+    _lowest: float = math.inf
+    _in_order: list[Program] = field(default_factory=list)
+    _totals: list[float] = field(default_factory=list)
+    """The running sum of their weights. Only a new best or lowest score changes those."""
 
     def admit(self, idea: Program) -> None:
-        if idea.score is not None:
+        if idea.number in self.ideas or (idea.score is None and self.best):
+            return
+        if idea.score is not None and not self._lowest <= idea.score <= self.best_score:
             if self.best is None:
                 self.ideas.clear()
+                self._in_order.clear()
             if idea.score > self.best_score:
                 self.best = idea
-        elif self.best:
-            return
+            self._lowest = min(self._lowest, idea.score)
+            self._totals.clear()
         self.ideas[idea.number] = idea
-        self._weights = []
+        self._in_order.append(idea)
 
     @property
     def best_score(self) -> float:
         return -math.inf if self.best is None or self.best.score is None else self.best.score
 
     def draw(self, count: int, rng: random.Random) -> list[Program]:
-        """Without replacement."""
-        ideas = list(self.ideas.values())
-        if not self._weights:
-            scores = [idea.score or 0.0 for idea in ideas]
-            self._weights = softmax_weights(scores, max(scores) - min(scores))
-        weights, drawn = self._weights.copy(), []
-        for _ in range(min(count, len(ideas))):
-            [place] = rng.choices(range(len(ideas)), weights)
-            drawn.append(ideas.pop(place))
-            del weights[place]
-        return drawn
+        """Without replacement: by drawing again, or where a few ideas outweigh all, from among the rest."""
+        for weight in self._weights(self._in_order[len(self._totals) :]):
+            self._totals.append(weight + (self._totals[-1] if self._totals else 0))
+        count = min(count, len(self.ideas))
+        tries = rng.choices(self._in_order, cum_weights=self._totals, k=TRIES * count)
+        drawn = dict.fromkeys(idea.number for idea in tries)
+        while len(drawn) < count:
+            rest = [idea for idea in self._in_order if idea.number not in drawn]
+            drawn[rng.choices(rest, self._weights(rest))[0].number] = None
+        return [self.ideas[number] for number in list(drawn)[:count]]
+
+    def _weights(self, ideas: list[Program]) -> list[float]:
+        top, spread = (self.best_score, self.best_score - self._lowest) if self.best else (0, 0)
+        return softmax_weights((idea.score or 0.0 for idea in ideas), top, spread)
 
 
 class IdeaPopulation:
@@ -104,7 +114,9 @@ class IdeaPopulation:
 
     def model_weights(self) -> dict[str, float]:
         standings = self.model_standings()
-        weights = softmax_weights(list(standings.values()), max(0, self._best - self._worst))
+        weights = softmax_weights(
+            standings.values(), max(standings.values()), max(0, self._best - self._worst)
+        )
         return {model: weight / sum(weights) for model, weight in zip(standings, weights, strict=True)}
 
     def _remember(self, program: Program) -> Program:
@@ -121,4 +133,5 @@ class IdeaPopulation:
         ranked = sorted(range(len(self.islands)), key=lambda place: -self.islands[place].best_score)
         for source, target in zip(ranked[: len(ranked) // 2], reversed(ranked), strict=False):
             if champion := self.islands[source].best:
-                self.islands[target] = IdeaIsland({champion.number: champion}, champion)
+                self.islands[target] = IdeaIsland()
+                self.islands[target].admit(champion)

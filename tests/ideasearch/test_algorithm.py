@@ -1,3 +1,4 @@
+import math
 import random
 from collections import Counter
 
@@ -85,3 +86,17 @@ def test_the_prompt_has_ideasearchs_layout():
         "Before\nExample Section\n[Example 1]\nContent: \n3\nScore：87.5\nInfo：low\n"
         "[Example 2]\nContent: \n4\nScore：-1.0\nAfter"
     )
+
+
+@pytest.mark.parametrize("outlier", [60.0, 1e6])
+def test_later_examples_are_weighted_too_and_never_drawn_twice(outlier):
+    made, rng = population(seeds=(outlier, -100.0)), random.Random(0)
+    made.choose(0, 3, rng)
+    for number, score in (2, outlier - 50), (3, outlier - 100):
+        made.tell(0, Program(number, score), model="a")
+
+    draws = [made.choose(0, 4, rng) for _ in range(3000)]
+
+    seconds = Counter(draw.examples[0].number for draw in draws if draw.parent.number == 0)
+    assert seconds[2] / seconds[3] == pytest.approx(math.e, rel=0.15)
+    assert {len(draw.examples) for draw in draws} == {3}
