@@ -10,9 +10,9 @@ from fleet import services as fleet
 from fleet.ledger import SEED
 from ideasearch import on_fleet
 from ideasearch.magnus import backend as magnus
-from ideasearch.magnus.blueprints import TEXT_BYTES
+from ideasearch.magnus.blueprints import TEXT_BYTES, harm_to
 from ideasearch.models import TextSearch
-from ideasearch.recipe import SEPARATOR, SEPARATOR_LINE, Recipe
+from ideasearch.recipe import SEPARATOR, Recipe
 from portal.errors import InvalidArgumentError, SkerryError
 from portal.models import Team, User
 from runs import selectors
@@ -23,6 +23,7 @@ logger = logging.getLogger(__name__)
 
 STARTERS = {fleet.BACKEND: on_fleet.start, magnus.BACKEND: magnus.start}
 FINISHED = {*ENDED, RunState.UNKNOWN}
+TOO_LONG = f"with it the seeds would be longer than the {TEXT_BYTES:,} bytes that Magnus carries"
 
 
 @transaction.atomic
@@ -56,12 +57,9 @@ def seeded_from(previous: Run, recipe: Recipe) -> tuple[Recipe, list[str]]:
         raise InvalidArgumentError(f"Run {previous.pk} is {previous.state}. A round follows a finished run.")
     seeds, left_out, size = [], [], -len(SEPARATOR)
     for number, idea in best_ideas(previous, recipe.top).items():
-        grown, problem = size + len(SEPARATOR) + len(idea.encode()), ""
-        if recipe.backend == magnus.BACKEND and SEPARATOR_LINE.search(idea):
-            problem = "it holds a --- line, where Magnus would split it"
-        elif recipe.backend == magnus.BACKEND and grown > TEXT_BYTES:
-            problem = f"with it the seeds would be longer than the {TEXT_BYTES:,} bytes that Magnus carries"
-        if problem:
+        grown = size + len(SEPARATOR) + len(idea.encode())
+        problem = harm_to(idea) or (TOO_LONG if grown > TEXT_BYTES else "")
+        if problem and recipe.backend == magnus.BACKEND:
             left_out.append(f"Candidate {number} of run {previous.pk} is not a seed: {problem}.")
         else:
             seeds.append(idea)

@@ -6,10 +6,12 @@ import os
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from ideasearch import bundled
 from portal import limits
@@ -100,7 +102,10 @@ timeout_option = click.option("--timeout", type=float, metavar="S", help="For on
 @yes_option
 def _launch(output: Path | None, no_wait: bool, dry_run: bool, yes: bool, **options: Any) -> None:
     """Search for a text, and follow the search. Ctrl-C leaves it running."""
-    if click.get_current_context().invoked_subcommand:
+    context = click.get_current_context()
+    if name := context.invoked_subcommand:
+        if ParameterSource.COMMANDLINE in map(context.get_parameter_source, context.params):
+            raise InvalidArgumentError(f"Options go after `skerry search {name}`, not before `{name}`.")
         return None
     _check_ending(output, no_wait)
     fields = _fields(options)
@@ -133,7 +138,10 @@ def _fields(options: dict[str, Any]) -> dict[str, Any]:
             options[name] = count if options[name] is None else options[name]
     options["evaluator"] = options["evaluator"] and _read(options["evaluator"])
     if options["api_keys"]:
-        options["api_keys"] = _keys_in_use(options["api_keys"], options["models"])
+        keys = _read_keys(options["api_keys"])
+        # With no --models, an earlier run chooses. The other names go for the portal's message.
+        chosen = options["models"] or (keys if options["from_run"] or options["like_run"] else ())
+        options["api_keys"] = {alias: keys[alias] if alias in chosen else [] for alias in keys}
     elif options["connection"] is None:
         options["base_url"] = options["base_url"] or os.environ.get("OPENAI_BASE_URL")
         options["api_key"] = os.environ.get("OPENAI_API_KEY")
@@ -141,7 +149,7 @@ def _fields(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _items(given: str) -> list[Any]:
-    """Also as the magnus command takes a list: in JSON."""
+    """With commas between, or in JSON for names that hold one."""
     try:
         return (
             list(json.loads(given)) if given.startswith("[") else [item.strip() for item in given.split(",")]
@@ -155,15 +163,14 @@ def _read(path: Path, limit: limits.Limit = limits.CANDIDATE_BYTES) -> str:
     return decode_text(path.read_bytes(), str(path))
 
 
-def _keys_in_use(path: Path, models: list[str] | None) -> dict[str, Any]:
-    """The other models' names go too, for the portal's message if a chosen one is not there."""
+def _read_keys(path: Path) -> dict[str, Any]:
     try:
         keys = json.loads(_read(path, limits.CONFIG_BYTES))
     except (ValueError, RecursionError) as error:
         raise InvalidArgumentError(f"{path} is not JSON: {error}.") from None
     if not isinstance(keys, dict):
         raise InvalidArgumentError(f"{path} must be a JSON object, with a key for each model.")
-    return {alias: entries if alias in (models or ()) else [] for alias, entries in keys.items()}
+    return keys
 
 
 def _with_station(options: dict[str, Any]) -> dict[str, Any]:
@@ -188,19 +195,27 @@ def _see_through(client: Client, run: Document, output: Path | None, no_wait: bo
         notice(f"Run {run['id']}: {run['url']}")
         if no_wait or (run := wait(client, run))["state"] in (*ACTIVE, "paused"):
             break
-        while (chain := client.get(f"searches/{run['id']}/chain/"))["goes_on"] and chain["rounds"][-1][
-            "run"
-        ] == run["id"]:
-            time.sleep(0.5)
-        later = [each["run"] for each in chain["rounds"] if each["run"] > run["id"]]
-        if not later:
+        if not (later := _next_round(client, run["id"])):
+            if output:
+                # A run that did not complete may have no database/, which must not hide its error.
+                with suppress(*() if run["state"] == "completed" else [InvalidArgumentError]):
+                    notice(f"Wrote {_save_database(client, run['id'], output)}")
+            break
+        run = client.get(f"runs/{later}/")
+    conclude(run)
+
+
+def _next_round(client: Client, run_id: int) -> int | None:
+    """Waits for an automatic chain to decide."""
+    while True:
+        chain = client.get(f"searches/{run_id}/chain/")
+        if later := [each["run"] for each in chain["rounds"] if each["run"] > run_id]:
+            return int(later[0])
+        if not chain["goes_on"]:
             if chain["ending"]:
                 notice(chain["ending"])
-            if output and (run["state"] == "completed" or run["candidates"] > 1):
-                notice(f"Wrote {_save_database(client, run['id'], output)}")
-            break
-        run = client.get(f"runs/{later[0]}/")
-    conclude(run)
+            return None
+        time.sleep(0.5)
 
 
 def _save_database(client: Client, run_id: int, output: Path) -> Path:

@@ -1,18 +1,20 @@
 """From a form's values to a Recipe. It may make private connections, so call it in a transaction."""
 
+import ast
 from collections import Counter
 from typing import Any
 
 from fleet import services as fleet
 from fleet.plan import Model
 from ideasearch import bundled, chains
-from ideasearch.keys import entries_for
+from ideasearch.keys import entries_for, require_one_key_an_address
 from ideasearch.magnus import station as stations
 from ideasearch.magnus.backend import BACKEND as MAGNUS
 from ideasearch.models import TextSearch
 from ideasearch.recipe import SEPARATOR, Recipe, split_ideas
 from portal.errors import AuthError, InvalidArgumentError
 from portal.models import Connection, Team, User
+from portal.registries import connection_kinds
 from portal.services import connections
 from runs.models import Run
 
@@ -65,8 +67,20 @@ def _check(recipe: Recipe) -> None:
         raise InvalidArgumentError(
             "A search needs a Python evaluator (--evaluator), or a blueprint (--evaluator_blueprint_id)."
         )
+    if not recipe.evaluator_blueprint_id:
+        require_evaluate(recipe.evaluator)
     if recipe.calls > MOST_CALLS:
         raise InvalidArgumentError(f"A search can make at most {MOST_CALLS:,} calls, not {recipe.calls:,}.")
+
+
+def require_evaluate(source: str) -> None:
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, RecursionError, MemoryError) as error:
+        raise InvalidArgumentError(f"The evaluator is not valid Python: {error}.") from None
+    names = {getattr(node, key, None) for node in ast.walk(tree) for key in ("name", "id", "asname")}
+    if not names & {"evaluate", "*"}:
+        raise InvalidArgumentError("The evaluator must define evaluate(idea).")
 
 
 def _models(actor: User, team: Team, values: dict[str, Any], base: Recipe) -> list[Model]:
@@ -79,6 +93,8 @@ def _models(actor: User, team: Team, values: dict[str, Any], base: Recipe) -> li
     temperatures = values.get("model_temperatures") or [base.temperatures.get(name, 1.0) for name in names]
     if len(temperatures) not in (1, len(names)):
         raise InvalidArgumentError(f"Give one temperature, or one for each of the {len(names)} models.")
+    if values.get("save_connection") and (keys := values.get("api_keys")):
+        require_one_key_an_address([entry for name in names for entry in entries_for(name, keys)])
     pairs = list(zip(names, temperatures * len(names), strict=False))
     served = {name: _served(actor, team, name, values, base) for name in dict.fromkeys(names)}
     uses = Counter(name for name, _ in dict.fromkeys(pairs))
@@ -98,8 +114,9 @@ def _served(actor: User, team: Team, name: str, values: dict[str, Any], base: Re
         )
 
     if (keys := values.get("api_keys")) is not None:
+        vendors = connection_kinds.named(fleet.DEFAULT_PROVIDER).vendor_address
         return [
-            choose(entry.model, base_url=entry.base_url, api_key=entry.api_key)
+            choose(entry.model, base_url=entry.base_url or vendors, api_key=entry.api_key)
             for entry in entries_for(name, keys)
         ]
     where = {key: values[key] for key in ("connection", "base_url", "api_key") if key in values}

@@ -15,7 +15,7 @@ from portal.services import connections
 _KEY = re.compile(r"\bsk-(?=[\w-]{0,200}[0-9*])[\w*-]{12,}|(?<=magnus-secret:)[\w-]+", re.ASCII)
 
 
-class KeyEntry(BaseModel):
+class KeyEntry(BaseModel, str_strip_whitespace=True):
     api_key: str = Field(max_length=8000)
     base_url: str = Field(max_length=500)
     model: str = Field(min_length=1, max_length=200)
@@ -37,6 +37,18 @@ def entries_for(alias: str, keys: dict[str, Any]) -> list[KeyEntry]:
             f"In the keys file, {alias!r} must be a list of 1 to 100 objects, each with the texts api_key, "
             "base_url and model."
         ) from None
+
+
+def require_one_key_an_address(entries: list[KeyEntry]) -> None:
+    """Saving replaces an address's key, so every model there would be asked with the last."""
+    keys: dict[str, str] = {}
+    for entry in entries:
+        address = entry.base_url.rstrip("/")
+        if keys.setdefault(address, entry.api_key) != entry.api_key:
+            raise InvalidArgumentError(
+                f"The keys file has several keys for {address or 'OpenAI'}, and a connection holds one. "
+                "Leave out --save-connection."
+            )
 
 
 def without_keys(text: str) -> str:

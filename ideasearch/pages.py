@@ -57,7 +57,8 @@ def new(request: PageRequest) -> HttpResponse:
     form = _for_page(request, bind(request, forms.SearchForm, initial=initial))
     form.fields["from_run"].widget = form.fields["like_run"].widget = django_forms.HiddenInput()
     form.fields["evaluator_blueprint_id"].widget.attrs["list"] = "blueprints"
-    if recipe.station and recipe.station not in dict(form.fields["station"].widget.choices):
+    is_private = recipe.station and recipe.station not in dict(form.fields["station"].widget.choices)
+    if is_private:
         form.fields["station"].widget.choices.insert(0, ("", "As in the last round"))
     teams = [earlier.team] if earlier else teams_where(request.user, Role.MEMBER)
     answers = request.POST.getlist("confirm")
@@ -73,6 +74,7 @@ def new(request: PageRequest) -> HttpResponse:
         crumbs=crumbs_to(Run, previous) if previous else crumbs_to(Run),
         previous=previous,
         earlier=earlier,
+        has_private_station=is_private,
         best=chains.best_ideas(previous, recipe.top) if previous else {},
         examples={name: bundled.example(name)["name"] for name in bundled.NAMES},
         presets=bundled.PRESETS,

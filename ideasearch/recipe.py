@@ -59,11 +59,23 @@ class Recipe(Size):
     target: float | None = None
 
     @property
-    def temperatures(self) -> dict[str, float | None]:
-        """By label. A label has several entries in `models` if several keys serve it."""
-        return {model.label: model.temperature for model in self.models}
+    def temperatures(self) -> dict[str, float]:
+        return temperatures_of(self.models)
+
+
+def temperatures_of(models: list[Model]) -> dict[str, float]:
+    """By label. A label has several entries if several keys serve it."""
+    return {model.label: 1.0 if model.temperature is None else model.temperature for model in models}
+
+
+def is_indented_block(idea: str) -> bool:
+    """Such as a function's body, which stripping would put out of line."""
+    lines = [line for line in idea.split("\n") if line.strip()]
+    return len(lines) > 1 and all(line[0] in " \t" for line in lines)
 
 
 def split_ideas(text: str) -> list[str]:
-    ideas = (idea.strip() for idea in SEPARATOR_LINE.split(text))
+    ideas = (
+        idea.rstrip().lstrip("\n" if is_indented_block(idea) else None) for idea in SEPARATOR_LINE.split(text)
+    )
     return list(dict.fromkeys(idea for idea in ideas if idea))

@@ -1,6 +1,5 @@
 """What members can do. A station is asked outside any transaction, about a draft that was rolled back."""
 
-import ast
 from typing import Any
 
 from django.db import transaction
@@ -87,7 +86,7 @@ def evaluators(*, actor: User, values: Values) -> list[Blueprint]:
 def register(*, actor: User, values: Values) -> str:
     """Make a blueprint from a Python evaluator, and save it on the station. Returns its code."""
     team, station = _station(actor, values)
-    _require_evaluate(values["evaluator"])
+    composing.require_evaluate(values["evaluator"])
     code = generating.blueprint_code(
         blueprint_id=values["blueprint_id"],
         evaluator=values["evaluator"],
@@ -98,18 +97,6 @@ def register(*, actor: User, values: Values) -> str:
     generating.register(station, values["blueprint_id"], code, overwrite=values["overwrite"])
     audit(actor, "blueprint.register", values["blueprint_id"], team=team, detail=station.address)
     return code
-
-
-def _require_evaluate(source: str) -> None:
-    try:
-        tree = ast.parse(source)
-    except (SyntaxError, RecursionError, MemoryError) as error:
-        raise InvalidArgumentError(f"The evaluator is not valid Python: {error}.") from None
-    if not any(
-        "evaluate" in (getattr(node, key, None) for key in ("name", "id", "asname"))
-        for node in ast.walk(tree)
-    ):
-        raise InvalidArgumentError("The evaluator must define evaluate(idea).")
 
 
 @transaction.atomic

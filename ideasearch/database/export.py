@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from fleet.models import Search
 from ideasearch.database import history, parsing
-from ideasearch.recipe import FILENAME
+from ideasearch.recipe import FILENAME, temperatures_of
 from portal.downloads import attachment
 from portal.errors import InvalidArgumentError
 from runs.models import Candidate, Evaluation, Run
@@ -49,10 +49,7 @@ def _written(run: Run, search: Search) -> Files:
     ideas = {idea.number: idea for idea in rows}
     evaluations = Evaluation.objects.filter(candidate__run=run, purpose="search")
     infos = dict(evaluations.values_list("candidate__number", "feedback"))
-    names = {
-        m.label: f"{m.label}(T={1 if m.temperature is None else m.temperature:.2f})"
-        for m in search.plan.models
-    }
+    names = {label: f"{label}(T={value:.2f})" for label, value in temperatures_of(search.plan.models).items()}
 
     def entry(idea: Candidate) -> dict[str, Any]:
         read = "，".join(f"{_name(ideas[n])}({ideas[n].score:.2f})" for n in idea.parents if n in ideas)

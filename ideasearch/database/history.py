@@ -8,6 +8,7 @@ from fleet.ledger import replay
 from fleet.models import Search
 from ideasearch.database.parsing import DIARY
 from ideasearch.models import History
+from ideasearch.recipe import temperatures_of
 from runs.models import Run
 from runs.selectors import CHART_POINTS
 
@@ -81,9 +82,7 @@ def diary_of(run: Run) -> str:
 def _diary_lines(run: Run, search: Search) -> list[str]:
     """With the phrases of IdeaSearch's own, so that what reads one reads the other."""
     plan, lines, best = search.plan, [], -math.inf
-    temperatures = {
-        model.label: 1.0 if model.temperature is None else model.temperature for model in plan.models
-    }
+    temperatures = temperatures_of(plan.models)
     standings, each = _replayed(run, search).scores, plan.migration_interval
     for idea in run.candidates.filter(number__lt=run.candidate_count).order_by("number").iterator():
         best = best if idea.score is None else max(best, idea.score)

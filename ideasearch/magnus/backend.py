@@ -144,14 +144,20 @@ def describe(run: Run) -> list[Fact]:
     if not (job := StationJob.objects.defer("log_tail").filter(pk=run.pk).first()):
         return []
     facts = [Fact("Station", job.address), Fact("Job", job.job_id or "not launched yet")]
-    if (tally := Tally.model_validate(job.tally)).cycles:
-        facts.append(
-            Fact("Interactions", f"{tally.finished:,} done, {tally.failed:,} failed, in cycle {tally.cycles}")
-        )
-    return facts
+    return [*facts, Fact("Progress", progress)] if (progress := _progress(run)) else facts
+
+
+def _progress(run: Run) -> str:
+    """A job's ideas arrive only at its end, so until then the count of candidates says nothing."""
+    tally = Tally.model_validate(StationJob.objects.values_list("tally", flat=True).get(pk=run.pk))
+    done = f"Cycle {tally.cycles}: {tally.finished:,} interactions done, {tally.failed:,} failed"
+    return done if tally.cycles else ""
 
 
 KILL_QUESTION = "A terminated job delivers no database/, so its ideas are lost. Terminate it?"
 MAGNUS = Backend(
-    "Magnus", {"cancel": Action("Cancel", ACTIVE, _cancel, question=KILL_QUESTION)}, notices=_notices
+    "Magnus",
+    {"cancel": Action("Cancel", ACTIVE, _cancel, question=KILL_QUESTION)},
+    notices=_notices,
+    headline=lambda run: _progress(run) if run.state in ACTIVE else "",
 )

@@ -6,7 +6,7 @@ from typing import Any
 from fleet.providers.base import providers
 from fleet.services import credentials_of
 from ideasearch.magnus.station import Blueprint, NotFoundError, Parameter, Station
-from ideasearch.recipe import SEPARATOR, SEPARATOR_LINE, Recipe
+from ideasearch.recipe import SEPARATOR, SEPARATOR_LINE, Recipe, is_indented_block
 from portal.errors import InvalidArgumentError
 
 SEARCH = "ideasearch"
@@ -61,12 +61,18 @@ def evaluators(station: Station) -> list[Blueprint]:
     return sorted(others, key=lambda blueprint: (blueprint.id != DEMO_EVALUATOR, blueprint.id))
 
 
+def harm_to(seed: str) -> str:
+    if SEPARATOR_LINE.search(seed):
+        return "it holds a --- line, where Magnus would split it"
+    return "it is indented, and Magnus would strip its first line" if is_indented_block(seed) else ""
+
+
 def parameters(recipe: Recipe, schema: dict[str, Parameter]) -> dict[str, Any]:
     """All but `api_keys` and `output`, for the revision of the blueprint that has this schema."""
     for place, seed in enumerate(recipe.seeds, 1):
-        if SEPARATOR_LINE.search(seed):
-            raise InvalidArgumentError(f"Seed {place} holds a --- line, where Magnus would split it.")
-    temperatures = [1.0 if value is None else value for value in recipe.temperatures.values()]
+        if harm := harm_to(seed):
+            raise InvalidArgumentError(f"Seed {place} cannot go to a station: {harm}.")
+    temperatures = list(recipe.temperatures.values())
     values: dict[str, Any] = {
         **recipe.model_dump(include={"evaluator_blueprint_id", "prologue", "epilogue"}),
         **recipe.model_dump(include={"islands", "cycles", "interactions"}),

@@ -11,14 +11,15 @@ from ideasearch.diary import Tally
 from ideasearch.magnus import diagnosis
 from ideasearch.magnus.diagnosis import Diagnosis
 from ideasearch.magnus.following import read_log
+from ideasearch.magnus.job_runner import FAILED
 from ideasearch.magnus.station import NotFoundError, token_in
-from ideasearch.magnus.steps import Step
+from ideasearch.magnus.steps import Step, forget_diary_score
 from ideasearch.models import History, Stage, StationJob
 from ideasearch.recipe import FILENAME
 from portal import blobs
 from portal.errors import BackendError, InvalidArgumentError, SkerryError
 from runs.ingest.pipeline import read_archive_into
-from runs.models import Candidate, Level, RunState
+from runs.models import Candidate, Evaluation, Level, RunState
 from runs.recorder import NewCandidate, Recorder, add_artifact
 
 
@@ -35,8 +36,7 @@ def collect(step: Step) -> None:
     with suppress(SkerryError):  # the database/ is safe, and holds the diary too
         read_log(step, is_final=True)
     with step.saving() as recorder:
-        if not recorder.run.candidate_count:
-            recorder.run.best_score = None  # that was the diary's, to two decimals
+        forget_diary_score(recorder.run)
     loss = loss or _import(step)
     try:
         verdict = Verdict.model_validate_json(job.result)
@@ -52,8 +52,7 @@ def collect(step: Step) -> None:
         failure = diagnosis.of_empty_result(job.log_tail)
     else:
         failure = rounds if tally.mostly_failed else loss
-    if not (failure or job.run.candidates.exclude(origin=SEED).exists()):
-        failure = diagnosis.of_only_seeds(tally, job.log_tail)
+    failure = failure or _barren(job, tally)
     found = failure or rounds
     details = found and step.with_evaluator_log(found)
     with step.saving(
@@ -68,6 +67,16 @@ def collect(step: Step) -> None:
                 recorder.log(str(rounds), Level.WARNING)
 
 
+def _barren(job: StationJob, tally: Tally) -> Diagnosis | None:
+    """Where the diary tells of no failure, and yet no new idea has a real score."""
+    new = Evaluation.objects.filter(candidate__run=job.pk).exclude(candidate__origin=SEED)
+    if not (last := new.order_by("pk").last()):
+        return diagnosis.of_only_seeds(tally, job.log_tail)
+    if not new.exclude(score=0, feedback__startswith=FAILED).exists():
+        return diagnosis.of_only_zeros(last.feedback, job.log_tail)
+    return None
+
+
 def _fetch(step: Step) -> Diagnosis | None:
     try:
         token = token_in(step.job.action)
@@ -76,9 +85,7 @@ def _fetch(step: Step) -> Diagnosis | None:
     with tempfile.TemporaryFile() as spool:
         try:
             step.station.download(token, spool)
-        except NotFoundError as error:
-            if "File not found" not in str(error):
-                raise  # a proxy's answer while the station is down
+        except NotFoundError:
             return Diagnosis(
                 cause="The search ended, but its database/ was already fetched, is over a day old, or was "
                 "lost when the station restarted. Only the best idea is kept.",

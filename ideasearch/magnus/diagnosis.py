@@ -112,6 +112,12 @@ def of_only_seeds(tally: Tally, log: str) -> Diagnosis:
     return _with_tail(Diagnosis(cause=cause, remedy=remedy), log)
 
 
+def of_only_zeros(info: str, log: str) -> Diagnosis:
+    cause = f"The scoring function failed on every new idea, so each scored 0. The last: {info!r:.500}."
+    remedy = "Mend the function and register it again, or ask for replies that it can score."
+    return _with_tail(Diagnosis(cause=cause, remedy=remedy), log)
+
+
 def of_silence(tally: Tally, log: str, *, began: datetime, last: datetime, now: datetime) -> Diagnosis | None:
     usual = (last - began) / max(1, tally.finished)
     if now - last < max(LEAST_SILENCE, SILENT_ROUNDS * usual):

@@ -21,9 +21,7 @@ def follow(step: Step) -> None:
     job = step.job
     try:
         remote = step.station.kill(job.job_id) if job.kill_wanted else step.station.job(job.job_id)
-    except NotFoundError as error:
-        if "Job not found" not in str(error):
-            raise  # a proxy's answer while the station is down
+    except NotFoundError:
         return step.fail(BackendError(f"The station no longer knows job {job.job_id}."))
     # A job that was terminated after it succeeded still has its action.
     if remote.status == "Success" or (remote.status == "Terminated" and remote.action):

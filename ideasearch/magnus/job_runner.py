@@ -12,20 +12,20 @@ import signal
 import sys
 import traceback
 import types
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
+
+FAILED = "Evaluation failed: "
 
 
 def failure(reason: str) -> str:
     # IdeaSearch reads score and info. The fleet also reads error_info, and counts the idea as invalid.
-    return json.dumps({"score": 0, "info": reason, "error_info": reason})
+    return json.dumps({"score": 0, "info": FAILED + reason, "error_info": reason})
 
 
-def verdict(source: str, idea: str) -> str:
-    module = sys.modules["evaluator"] = types.ModuleType("evaluator")
-    exec(compile(source, "evaluator.py", "exec"), vars(module))
-    result = module.evaluate(idea)
-    if isinstance(result, tuple | list):
+def verdict(result: Any) -> str:
+    if isinstance(result, (tuple, list)):
         result = {"score": result[0], "info": result[1]}
     elif not isinstance(result, dict):
         result = {"score": result}
@@ -34,10 +34,17 @@ def verdict(source: str, idea: str) -> str:
     return json.dumps({"score": score, "info": result.get("info", "")}, default=str)
 
 
-def work(source: str, idea: str, pipe: Any) -> None:
+def work(source: str, idea: str, pipe: "Connection[Any, Any]") -> None:
     os.setsid()
+    module = sys.modules["evaluator"] = types.ModuleType("evaluator")
     try:
-        pipe.send(verdict(source, idea))
+        exec(compile(source, "evaluator.py", "exec"), vars(module))
+        evaluate = module.evaluate
+    except BaseException:
+        traceback.print_exc()
+        return pipe.send(None)
+    try:
+        pipe.send(verdict(evaluate(idea)))
     except BaseException as error:
         traceback.print_exc()
         pipe.send(failure(f"{type(error).__name__}: {error}"))
@@ -58,6 +65,8 @@ def main(source: str, idea: str, seconds: str) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(int(str(worker.pid)), signal.SIGKILL)
     worker.kill()
+    if result is None:  # no fault of the idea's: a failed job stops the search before any model is paid
+        sys.exit("The evaluator could not be loaded. Does the image have all that it imports?")
     Path(os.environ["MAGNUS_RESULT"]).write_text(result)
 
 

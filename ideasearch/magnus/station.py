@@ -21,6 +21,8 @@ from portal.text import shorten
 KIND = "magnus"
 FINAL = frozenset({"Success", "Failed", "Terminated"})
 TOKEN = re.compile("magnus-secret:([a-z0-9-]{1,64})")
+# The station's own words. Any other 404 is a proxy's while the station is down, or a wrong address.
+NOT_FOUND = ("Job not found", "Blueprint not found", "File not found")
 PAGE = 100
 KEYS_MINUTES = 1440  # the job fetches its keys when it starts, which may be after a long queue
 
@@ -188,9 +190,9 @@ class Station:
             message = f"{self.address} answered HTTP {status}: {shorten(self.redact(str(error)), 1000)}"
             if status in (401, 403):
                 raise AuthError(message) from None
-            if status == 404:
+            if status == 404 and str(error).startswith(NOT_FOUND):
                 raise NotFoundError(message) from None
-            passing = status >= 500 or status in (408, 429)
+            passing = status >= 500 or status in (404, 408, 429)
             raise (NetworkError if passing else RefusedError)(message) from None
         except (MagnusError, httpx.HTTPError) as error:
             unsent = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)

@@ -17,6 +17,7 @@ from portal import leases
 from portal.errors import InvalidArgumentError, SkerryError
 from portal.limits import Limit
 from portal.models import Lease
+from runs.models import Run
 from runs.recorder import Recorder, recording
 
 POLL_SECONDS = Limit("SKERRY_MAGNUS_POLL_SECONDS", 120, "seconds")
@@ -30,6 +31,12 @@ def poll_delay(age: timedelta, planned: int | None) -> timedelta:
     """A tenth of the job's age, so that its end is noticed at most a tenth late."""
     longest = HEAVY_POLL_SECONDS if (planned or 0) > HEAVY_CALLS else POLL_SECONDS
     return timedelta(seconds=min(longest.value, max(FIRST_POLL_SECONDS, age.total_seconds() / 10)))
+
+
+def forget_diary_score(run: Run) -> None:
+    """It is rounded and belongs to no candidate, so it stands in only while the job runs."""
+    if not run.candidate_count:
+        run.best_score = None
 
 
 class Step:
@@ -51,6 +58,8 @@ class Step:
             leases.check(self.lease)
             StationJob.objects.filter(pk=self.job.pk).update(**changes)
             yield recorder
+            if changes.get("stage") == Stage.DONE:
+                forget_diary_score(recorder.run)
         vars(self.job).update(changes)
 
     def save(self, **changes: Any) -> None:
@@ -62,8 +71,8 @@ class Step:
         delay = poll_delay(now - self.job.run.created_at, self.job.run.planned)
         return now + (min(delay, SOON) if soon else delay)
 
-    def fail(self, error: SkerryError, **changes: Any) -> None:
-        with self.saving(stage=Stage.DONE, **changes) as recorder:
+    def fail(self, error: SkerryError) -> None:
+        with self.saving(stage=Stage.DONE) as recorder:
             recorder.fail(error)
 
     @cached_property

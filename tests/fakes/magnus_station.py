@@ -64,6 +64,7 @@ class MagnusStation(LoopbackServer):
         self.blueprints, self.jobs, self.files = {}, {}, {}
         self.requests, self.lose = [], []
         self.longest_expiry = 1440
+        self.is_down = False  # behind a proxy, which then knows no such address
         self.on_launch = lambda job: None
         self.add_blueprint("ideasearch", "IdeaSearch", search_schema())
         self.add_blueprint("pi-eval", "Pi evaluator")
@@ -121,6 +122,8 @@ class MagnusStation(LoopbackServer):
     @web.middleware
     async def _admit(self, request, handler):
         self.requests.append((request.method, request.path))
+        if self.is_down:
+            return web.Response(status=404, text="404 page not found")
         is_public = request.path.startswith("/api/files/download/")
         if not is_public and request.headers.get("Authorization") != f"Bearer {self.token}":
             return refusal(401, "Invalid token")

@@ -1,3 +1,4 @@
+import functools
 import io
 import json
 import tarfile
@@ -19,7 +20,10 @@ VERDICT = json.dumps({"success": True, "best_score": 99.99997332358818, "best_id
 
 
 @pytest.fixture
-def station():
+def station(monkeypatch, tmp_path):
+    # Each client would spend longer on loading certificates, which loopback has no use for, than on its test.
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
     with MagnusStation() as server:
         yield server
 
@@ -57,6 +61,12 @@ def look(run, times=1):
 
 
 @pytest.fixture
+def launched(on_magnus, station):
+    run = look(on_magnus())
+    return run, station.searches[0]
+
+
+@pytest.fixture
 def pi(shared):
     return shared / "samples" / "ideasearch" / "pi"
 
@@ -67,6 +77,7 @@ def recorded(shared):
     return lambda name: json.loads((folder / f"{name}.json").read_text("utf-8"))
 
 
+@functools.cache
 def packed(folder):
     content = io.BytesIO()
     with tarfile.open(fileobj=content, mode="w:gz") as archive:

@@ -14,7 +14,7 @@ from ideasearch.magnus import scoring
 from ideasearch.magnus.station import Station
 from ideasearch.models import EvaluatorJob
 from portal.api.base import read_form
-from portal.errors import InvalidArgumentError
+from portal.errors import InvalidArgumentError, NetworkError
 from portal.models import Connection
 from tests.ideasearch.conftest import launch
 
@@ -56,6 +56,15 @@ def test_a_generated_blueprint_scores_0_with_the_reason(register, station, body,
 
     assert result["score"] == 0
     assert reason in result["info"]
+
+
+def test_a_function_that_the_image_cannot_load_fails_its_job(register, station):
+    register(evaluator=f"import not_in_the_image\n{ECHO}")
+
+    job = station.jobs[Station.of(Connection.objects.get(kind="magnus")).launch("mine", {"idea": "x"})]
+
+    assert (job.status, job.result) == ("Failed", None)
+    assert "No module named 'not_in_the_image'" in job.log
 
 
 def test_another_blueprint_is_overwritten_only_when_asked(register, station):
@@ -134,3 +143,13 @@ def test_an_evaluation_whose_reply_was_lost_is_not_launched_again(job, station):
 
     assert "was lost" in outcome_of(job, looks=3)["error"]
     assert len(station.jobs) == 1
+
+
+def test_a_proxys_404_neither_loses_an_evaluation_nor_passes_for_a_free_id(job, station, register):
+    outcome_of(job)
+    station.is_down = True
+
+    assert outcome_of(job) is None
+    with pytest.raises(NetworkError, match="HTTP 404"):
+        register(evaluator=ECHO, blueprint_id="pi-eval")
+    assert ("POST", "/api/blueprints") not in station.requests

@@ -38,7 +38,7 @@ def test_a_next_round_has_the_top_distinct_ideas_and_the_edited_prompt(member, f
 def test_ideas_that_magnus_cannot_carry_are_reported_and_the_fleet_takes_them_whole(
     member, first, connected, station
 ):
-    ideas = {"fine": 1, "a\n---\nb": 3, "x" * 70_000: 2}
+    ideas = {"fine": 1, "a\n---\nb": 3, "x" * 70_000: 2, "  a = 1\n  return a": 1.5}
     run = finish(first(), ideas)
 
     there = look(
@@ -46,9 +46,10 @@ def test_ideas_that_magnus_cannot_carry_are_reported_and_the_fleet_takes_them_wh
     )
 
     assert station.searches[0].request["parameters"]["initial_ideas"] == "fine"
-    split, long = there.events.filter(level="warning").values_list("message", flat=True)
+    split, long, indented = there.events.filter(level="warning").values_list("message", flat=True)
     assert "Candidate 1 " in split
     assert "longer than" in long
+    assert "indented" in indented
     assert set(launch(member, from_run=run.pk).search.plan.seeds) == set(ideas)
 
 

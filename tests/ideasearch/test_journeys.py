@@ -114,39 +114,15 @@ def test_a_magnus_search_writes_the_original_directory_and_seeds_a_round_on_the_
     variables = {"MAGNUS_ADDRESS": station.url, "MAGNUS_TOKEN": station.token}
     variables |= {"OPENAI_BASE_URL": f"{station.url}/v1", "OPENAI_API_KEY": "a-model-key"}
 
-    run = portal.ask(
-        "search",
-        "--backend",
-        "magnus",
-        *TEXTS,
-        "--models",
-        "stub",
-        "--evaluator_blueprint_id",
-        "pi-eval",
-        "--output",
-        tmp_path,
-        **variables,
-    )
+    flags = ["search", "--backend", "magnus", "--models", "stub", "--evaluator_blueprint_id", "pi-eval"]
+    run = portal.ask(*flags, *TEXTS, "--output", tmp_path, **variables)
 
     assert (run["state"], run["candidates"], len(station.searches)) == ("completed", 38, 1)
     assert files_in(tmp_path / "database") == files_in(pi / "database")
 
     evaluator = Path(__file__).parents[2] / "ideasearch/examples/pi/evaluator.py"
-    later = portal.ask(
-        "search",
-        "--from-run",
-        run["id"],
-        "--top",
-        2,
-        "--backend",
-        "fleet",
-        "--models",
-        "tuner",
-        "--evaluator",
-        evaluator,
-        "--preset",
-        "2x2x3",
-    )
+    flags = f"search --from-run {run['id']} --top 2 --backend fleet --models tuner --preset 2x2x3".split()
+    later = portal.ask(*flags, "--evaluator", evaluator)
     assert later["best_score"] >= run["best_score"]
     assert [each["backend"] for each in portal.get(f"searches/{run['id']}/chain/")["rounds"]] == [
         "magnus",

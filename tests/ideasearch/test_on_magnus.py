@@ -1,17 +1,12 @@
 import json
-import re
-import shutil
-import zipfile
 from datetime import timedelta
-from io import BytesIO
 
 import pytest
 from django.utils import timezone
 
 from ideasearch import selectors, services
-from ideasearch.database import export
 from ideasearch.forms import AdoptForm
-from ideasearch.magnus import collecting
+from ideasearch.magnus import backend, collecting
 from ideasearch.magnus.steps import poll_delay
 from ideasearch.models import StationJob
 from portal.api.base import read_form
@@ -21,7 +16,7 @@ from runs import services as runs
 from runs.models import Run
 from runs.registries import backend_of
 from tests.fakes.magnus_station import parameter
-from tests.ideasearch.conftest import MODEL_KEY, look, packed
+from tests.ideasearch.conftest import look
 
 
 class Killed(BaseException):
@@ -34,12 +29,6 @@ def die(*args, **kwargs):
 
 def cancel(actor, run):
     runs.act(actor=actor, run=run, name="cancel", values={}, confirmed=True)
-
-
-@pytest.fixture
-def launched(on_magnus, station):
-    run = look(on_magnus())
-    return run, station.searches[0]
 
 
 def test_a_launch_sends_the_search_and_only_the_keys_in_use_once(on_magnus, station):
@@ -65,6 +54,7 @@ def test_a_launch_sends_the_search_and_only_the_keys_in_use_once(on_magnus, stat
         ({"evaluator_blueprint_id": "ideasearch"}, "does not take one text named `idea`"),
         ({"prologue": "圆" * 22_000}, "prologue has 66,001 bytes"),
         ({"initial_ideas": "\n---\n"}, "at least one seed"),
+        ({"initial_ideas": "  a = 1\n  return a"}, "Seed 1 .* would strip its first line"),
         ({"models": ["tuner"]}, "only on the fleet"),
         ({"models": ["B"], "api_keys": {"A": []}}, "'B' is not in the keys file"),
         ({"models": ["A"], "api_keys": {"A": [{"api_key": "secret"}]}}, "^(?!.*secret).*must be a list"),
@@ -272,76 +262,25 @@ def test_a_job_whose_connection_was_deleted_fails_with_its_id(launched):
     assert f"Job {job.id} can be adopted" in look(run).error
 
 
-@pytest.mark.parametrize(
-    ("case", "words"),
-    [
-        ("no-seeds", "had no seeds"),
-        ("missing-evaluator", "blueprint was not found"),
-        ("keys-expired", "keys had expired"),
-        ("bad-llm-key", "3 of 3 model calls failed. The last error: .*401"),
-        ("unknown-alias", "3 of 3 model calls failed"),
-        ("evaluator-crashes", "3 of 3 evaluations failed. The evaluator crashed. .*a0cde12b84f8b4fe"),
-    ],
-)
-def test_each_recorded_failure_fails_the_run_with_its_cause(launched, station, recorded, case, words):
+@pytest.mark.parametrize("status", ["Terminated", "Failed"])
+def test_the_diary_gives_the_headline_and_best_score_only_while_the_job_runs(launched, pi, status):
     run, job = launched
-    told = recorded(f"job-{case}")["body"]
-    vars(job).update({key: told[key] for key in ("status", "result", "action")})
-    job.log = recorded(f"logs-{case}")["body"]["logs"]
-    station.add_job("[Blueprint] Crash", id="a0cde12b84f8b4fe", log="ZeroDivisionError\n")
+    job.status, job.log = "Running", (pi / "database/log/diary.txt").read_text("utf-8")
+    assert backend_of(run).headline(look(run)) == "Cycle 3: 36 interactions done, 0 failed"
 
-    assert look(run).state == "failed"
-    assert re.search(words, run.error)
-    found = selectors.station_job(run)["diagnosis"]
-    assert found["diary_tail"]
-    assert ("Traceback" in found["traceback"]) == ("Traceback" in job.log)
-    assert found["evaluator_log"] == ("ZeroDivisionError\n" if case == "evaluator-crashes" else "")
+    job.status = status
+
+    assert (look(run).best_score, backend_of(run).headline(run)) == (None, "")
 
 
-def test_a_result_that_is_not_json_is_named(launched):
+def test_a_proxys_404_loses_neither_the_job_nor_its_download(launched, succeed, station):
     run, job = launched
-    job.log = "Traceback (most recent call last):\n  x\njson.decoder.JSONDecodeError: Expecting value\n"
-    job.status = "Failed"
+    succeed(job)
+    for downloading in (False, True):
+        station.is_down = True
+        look(run)
+        station.is_down = False
+        StationJob.objects.update(due_at=timezone.now())
+        backend.advance(run.pk, downloading=downloading)
 
-    assert "not a JSON object" in look(run).error
-
-
-def test_an_empty_result_points_to_the_image(launched):
-    run, job = launched
-    job.status = "Success"
-
-    assert "magnus image refresh" in look(run).error
-
-
-def test_a_long_silence_names_the_evaluator_job_until_the_search_moves(launched, station):
-    run, job = launched
-    job.status, job.log = "Running", "one\ntwo\n"
-    hung = station.add_job("[Blueprint] Pi evaluator", status="Running")
-    assert not backend_of(run).notices(look(run))
-    then = timezone.now() - timedelta(hours=1)
-    StationJob.objects.update(running_at=then, progress_at=then)
-
-    assert hung.id in backend_of(run).notices(look(run))[0]
-    job.log += "three\n"
-    assert not backend_of(run).notices(look(run))
-
-
-def test_a_key_that_a_provider_quotes_is_in_no_log_or_download(launched, succeed, pi, tmp_path):
-    run, job = launched
-    folder = shutil.copytree(pi / "database", tmp_path / "database", copy_function=shutil.copyfile)
-    line = f"Incorrect API key {MODEL_KEY}, or sk-proj-****1234abcd\n"
-    (folder / "log/diary.txt").write_text(line)
-    succeed(job, archive=packed(folder), log=line)
-
-    look(run)
-
-    diary = zipfile.ZipFile(BytesIO(export.download(run).getvalue())).read("database/log/diary.txt")
-    assert selectors.station_job(run)["log_tail"] == diary.decode() == "Incorrect API key [key], or [key]\n"
-
-
-def test_a_success_that_kept_only_its_seeds_is_a_failure(launched, succeed, pi, tmp_path):
-    run, job = launched
-    shutil.copytree(pi / "database/ideas/initial_ideas", tmp_path / "ideas/initial_ideas")
-    succeed(job, archive=packed(tmp_path), log="")
-
-    assert "nothing but its seeds" in look(run).error
+    assert (look(run).state, run.candidate_count) == ("completed", 38)

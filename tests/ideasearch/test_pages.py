@@ -31,6 +31,7 @@ def test_a_heavy_search_with_a_keys_file_needs_a_yes_and_shows_no_key(browsing, 
 
     asked = send().text
     assert "1,200 model calls" in asked
+    assert "Choose the keys file again" in asked
     assert "key-from-file" not in asked
     assert not Run.objects.exists()
 

@@ -59,6 +59,7 @@ def test_it_answers_as_a_real_station_did(station, recorded, name):
         files={"file": ("keys.json", b"{}")} if "form" in request else None,
         headers={"Authorization": f"Bearer {station.token}"},
         trust_env=False,
+        verify=False,  # plain HTTP, so loading certificates would only take time
     )
 
     assert reply.status_code == exchange["status"]

@@ -23,7 +23,7 @@
         maintainAspectRatio: false,
         scales: {
           x: { min: 0, grid, ticks: { color, precision: 0 }, title: { display: true, text: canvas.dataset.x, color } },
-          y: { grace: "4%", grid, ticks: { color } },
+          y: { grace: "4%", grid, ticks: { color, callback: (value) => Number(value.toPrecision(12)).toString() } },
         },
         plugins: { legend: { position: "bottom", labels: { color, usePointStyle: true, boxHeight: 6 } } },
       },
