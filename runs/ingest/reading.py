@@ -89,18 +89,25 @@ class Reading:
             self.flag(path, "")
 
     def changed(
-        self, pattern: str, parse: Callable[[bytes], T] = parse_json, *, never_rewritten: bool = False
+        self,
+        pattern: str,
+        parse: Callable[[bytes], T] = parse_json,
+        *,
+        never_rewritten: bool = False,
+        among: list[Entry] | None = None,
     ) -> Iterator[Batch[T]]:
         """The files that are new or may have changed since they were committed, in `Folder.glob`'s order.
 
         A file can come again with the same content. `never_rewritten` is for the files of one folder that
         are only ever renamed into or out of it: while the folder stands still, they are not looked at.
+        `among` spares a reader that knows which few files can be new the listing of them all.
         """
-        folder = self.folder.stat(pattern.rpartition("/")[0]) if never_rewritten else None
+        folder = self.folder.stat(pattern.rpartition("/")[0]) if never_rewritten and among is None else None
         if folder and folder.stamp == self._load(_FOLDERS, pattern):
             return
-        seen = dict(self._cursors(pattern).values_list("key", "value"))
-        entries = {storable(entry.path): entry for entry in self.folder.glob(pattern)}
+        entries = {storable(it.path): it for it in (self.folder.glob(pattern) if among is None else among)}
+        cursors = self._cursors(pattern).values_list("key", "value")
+        seen = dict(cursors if among is None else cursors.filter(key__in=entries))
         batch: Batch[T] = Batch(pattern, removed=sorted(seen.keys() - entries.keys()))
         for path, entry in entries.items():
             if seen.get(path) == entry.stamp:
