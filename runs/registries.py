@@ -1,6 +1,6 @@
 """What plugins can add to runs."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -45,7 +45,9 @@ class Backend:
     notices: Callable[[Run], list[str]] = lambda run: []
     """What needs attention now. Shown on every tab, and with the answer to every action."""
     before_log_is_read: Callable[[Run], None] = lambda run: None
-    """For a backend that fetches its log only while someone reads it."""
+    """For a backend that follows its log more closely while someone reads it."""
+    tie_order: Callable[[Run], Sequence[int]] = lambda run: ()
+    """Candidates' numbers, best first, for a backend that rounds its scores but ranks by the exact ones."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from portal.downloads import attachment
 from portal.errors import InvalidArgumentError
 from portal.files import safe_path
 from runs.models import Artifact, Candidate, Run
-from runs.selectors import ORDERINGS, leaderboard
+from runs.selectors import best_first, leaderboard
 
 MOST_AT_ONCE = 1000
 
@@ -55,7 +55,7 @@ def ranked(run: Run, *, rank: int | None, top: int | None) -> Iterator[Result]:
         raise InvalidArgumentError(
             f"Run {run.pk} has {count} distinct valid candidates, so there is no rank {first}."
         )
-    rows = Candidate.objects.filter(pk__in=ids).order_by(*ORDERINGS["-score"]).select_related("source")
+    rows = Candidate.objects.filter(pk__in=ids).order_by(*best_first(run)).select_related("source")
     return (Result(place, candidate) for place, candidate in enumerate(rows.iterator(chunk_size=20), first))
 
 

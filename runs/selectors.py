@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import TypedDict
 
-from django.db.models import QuerySet
+from django.db.models import Case, QuerySet, When
 
 from portal.highlighting import unified_diff
 from runs.models import UNSCORED, Candidate, Evaluation, Run, Transcript
+from runs.registries import backend_of
 
 ORDERINGS = {
     "number": ("number",),
@@ -17,9 +18,15 @@ ORDERINGS = {
 CHART_POINTS = 400
 
 
+def best_first(run: Run) -> list[str | Case]:
+    """Of equals, the backend's pick wins, or else the earlier."""
+    places = [When(number=number, then=place) for place, number in enumerate(backend_of(run).tie_order(run))]
+    return ["-standing", *([Case(*places, default=len(places))] if places else []), "number"]
+
+
 def leaderboard(run: Run) -> QuerySet[Candidate]:
-    """Valid candidates with distinct texts, best first. Of equals, the earlier wins."""
-    return run.candidates.filter(standing__gt=UNSCORED, repeat_of=None).order_by(*ORDERINGS["-score"])
+    """Valid candidates with distinct texts."""
+    return run.candidates.filter(standing__gt=UNSCORED, repeat_of=None).order_by(*best_first(run))
 
 
 class Point(TypedDict):
