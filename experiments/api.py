@@ -11,7 +11,7 @@ from rest_framework.response import Response
 
 from experiments import forms, selectors, services, uploads
 from experiments.folders import Folder, default_name
-from experiments.launchers import launchers
+from experiments.launchers import launchers, notes_on_test
 from experiments.models import Experiment, Version
 from fleet.forms import GrantForm
 from fleet.models import Grant, Job
@@ -77,12 +77,17 @@ class VersionDetailSerializer(VersionSerializer):
 
 
 class JobSerializer(serializers.ModelSerializer[Job]):
+    notes = serializers.SerializerMethodField(help_text="What backends add about the folder, once scored.")
+
     class Meta:
         model = Job
-        fields = ["id", "outcome"]
+        fields = ["id", "outcome", "notes"]
         extra_kwargs = {
             "outcome": {"help_text": "Null until it is scored. Holds `fault` if it could not be."}
         }
+
+    def get_notes(self, job: Job) -> list[str]:
+        return notes_on_test(job.evaluator.version) if job.outcome else []
 
 
 class ExperimentViewSet(ScopedViewSet[Experiment]):

@@ -87,8 +87,11 @@ def evaluate(program: Path | None, timeout: float | None, **source: Any) -> None
     path = f"experiments/{version['experiment']}/evaluations/"
     job = client.post(path, version=version["number"], program=text, seconds=timeout)
     began = time.monotonic()
-    while not (outcome := client.get(f"{path}{job['id']}/")["outcome"]):
+    while not (job := client.get(f"{path}{job['id']}/"))["outcome"]:
         time.sleep(min(1, 0.02 + (time.monotonic() - began) / 10))
+    outcome = job["outcome"]
+    for note in job["notes"]:
+        notice(note)
     if "fault" in outcome:
         raise InvalidArgumentError(outcome["fault"])
     if outcome["output"]:

@@ -36,6 +36,12 @@ class Launcher:
     launch: Callable[[User, Version, str, dict[str, Any]], Run]
     """Called in a transaction. It records what is wanted; workers do the rest."""
     submit: str = "Launch"
+    test_notes: Callable[[Version], list[str]] = lambda version: []
+    """What a test of this folder should also say, if the folder is meant for this backend."""
 
 
 launchers = Registry("backend for experiments", Launcher)
+
+
+def notes_on_test(version: Version) -> list[str]:
+    return [note for launcher in launchers.values() for note in launcher.test_notes(version)]

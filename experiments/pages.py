@@ -6,7 +6,7 @@ from django.urls import path
 from django.views.decorators.http import require_POST
 
 from experiments import bundled, forms, selectors, services
-from experiments.launchers import launchers
+from experiments.launchers import launchers, notes_on_test
 from experiments.models import Experiment, Version
 from fleet.forms import GrantForm
 from portal.errors import InvalidArgumentError
@@ -144,6 +144,7 @@ def evaluation(request: PageRequest, pk: int, job_id: int) -> HttpResponse:
         "Test",
         crumbs_to(Experiment, version),
         job=job,
+        notes=notes_on_test(version),
         version=version,
     )
 
