@@ -12,7 +12,7 @@ from rest_framework.response import Response
 
 from experiments.famou import accounts, adopting, forms, reading
 from experiments.famou.hybrid import lending
-from experiments.famou.hybrid.loop import Answer, Report
+from experiments.famou.hybrid.loop import Answer, Id, Report
 from experiments.famou.models import TraceLine
 from fleet.sandbox import Outcome
 from portal.api.base import BINARY, ID, actor, body, form_schema, query_schema, read_form, read_query
@@ -31,7 +31,7 @@ class LeaseWanted(BaseModel):
 
 
 class Leased(BaseModel):
-    lease: int = Field(ge=1, le=2**62)
+    lease: Id
 
 
 class Turn(Leased, Report):

@@ -19,7 +19,13 @@ def _pausing(run: Run) -> str:
 
 
 LAUNCHER = Launcher(
-    "Famou cloud", forms.OptionsForm, forms.PageForm, submitting.preview, submitting.launch, submit="Preview"
+    "Famou cloud",
+    forms.OptionsForm,
+    forms.PageForm,
+    submitting.preview,
+    submitting.launch,
+    submit="Preview",
+    test_notes=submitting.test_notes,
 )
 
 FAMOU = Backend(
@@ -27,6 +33,7 @@ FAMOU = Backend(
     headline=reading.headline,
     notices=reading.notices,
     before_log_is_read=logs.before_reading,
+    tie_order=lambda run: run.famou.ranking,
     actions={
         "refresh": Action(
             "Refresh", set(RunState), managing.ask_for_refresh, obstacle=_gone, then=managing.refresh

@@ -22,7 +22,6 @@ from fleet.sandbox import Grants, Outcome
 from portal.cli.client import Client, connect
 from portal.cli.output import answer, command, notice, preview_text, table
 from portal.cli.saving import output_option, save_new
-from portal.errors import InvalidArgumentError
 from portal.files import decode_text
 from portal.limits import CANDIDATE_BYTES
 from runs.cli import (
@@ -53,11 +52,7 @@ class FamouLaunch(Launch):
         folder, options = self.folder, self.options
         if options["evaluator_on"] != "here":
             return folder
-        if options["mode"] == "normal":
-            raise InvalidArgumentError(
-                "In normal mode Famou runs the evaluator. Choose hybrid to run it yourself."
-            )
-        bundle = Bundle.of(folder.files, folder.config_path, "hybrid", configs.MOST_EVALUATION_HOURS)
+        bundle = Bundle.of(folder.files, folder.config_path, configs.mode_for(options))
         self.tested = _local_test(folder, bundle, options["test_timeout"], Grants(**self.grants))
         return replace(folder, files=bundle.files, config_path=configs.CONFIG_NAME, left_out=[])
 
@@ -222,7 +217,7 @@ def local_test(folder: Path, config: str | None, timeout: float, **grants: Any) 
     """Check FOLDER by Famou's rules and score its seed on this machine. Nothing leaves it."""
     with ExitStack() as stack:
         found = read_folder(stack, folder, config)
-        bundle = Bundle.of(found.files, found.config_path, "", configs.MOST_EVALUATION_HOURS)
+        bundle = Bundle.of(found.files, found.config_path)
         outcome = _local_test(found, bundle, timeout, Grants(**grants))
     result = {"score": outcome.score, **configs.timeouts(bundle.document), "warnings": bundle.warnings}
     answer(result | {"metrics": outcome.metrics}, preview_text(result))

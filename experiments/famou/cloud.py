@@ -2,10 +2,13 @@
 
 import contextlib
 import gzip
+import json
 import logging
 import tempfile
 import threading
+import uuid
 from collections.abc import Callable, Iterable, Iterator
+from datetime import UTC, datetime
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -34,7 +37,6 @@ T = TypeVar("T")
 
 VENDOR_ADDRESS = "https://pro-service.famou.com"
 TIMEOUT = httpx.Timeout(30, connect=10)
-MOST_REPLAYED_LINES = 5000
 NOT_RUNNING = "ExperimentNotRunning"
 
 _KINDS_BY_CODE: dict[str, type[SkerryError]] = {
@@ -73,8 +75,12 @@ def _client(credentials: Credentials) -> "FamouClient":
         if name.startswith("famou_sdk"):
             logging.getLogger(name).disabled = True
     sdk = FamouClient(credentials.address, credentials.key)
-    sdk.client.timeout = TIMEOUT
-    sdk.client.event_hooks["response"].append(lambda response: setattr(_latest, "response", response))
+    sdk.client.close()
+    sdk.client = httpx.Client(
+        timeout=TIMEOUT,
+        limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),  # a log holds one for hours
+        event_hooks={"response": [lambda response: setattr(_latest, "response", response)]},
+    )
     return sdk
 
 
@@ -111,7 +117,7 @@ class Cloud:
             return _adapter(shape).validate_python([] if data is None else data)  # type: ignore[no-any-return, arg-type]
         except ValidationError as error:
             fields = ", ".join(".".join(map(str, each["loc"])) or "data" for each in error.errors()[:5])
-            raise BackendError(f"Famou's reply has no usable {fields}.", uncertain=True) from None
+            raise BackendError(f"Famou's reply has no usable {fields}.") from None
 
     def status(self, exp_id: str) -> replies.Status:
         return self.ask(replies.Status, lambda sdk: sdk.experiment_info(exp_id))
@@ -126,8 +132,10 @@ class Cloud:
         return self.ask(replies.Package, lambda sdk: sdk.package_info(file_id))
 
     def leaderboard(self, exp_id: str, top: int) -> list[replies.Row]:
-        rows = self.ask(list[replies.Row], lambda sdk: sdk.experiment_excellent_solution(exp_id, top=top))
-        return sorted(rows, key=lambda row: row.rank)
+        data = self.send(lambda sdk: sdk.experiment_excellent_solution(exp_id, top=top))
+        if isinstance(data, dict):  # the best solution alone, which the SDK also accepts
+            data = [data] if data.get("url") else []
+        return sorted(self.read(list[replies.Row], data), key=lambda row: row.rank)
 
     def upload(self, files: Iterable[Incoming], onto: str | None = None) -> replies.Package:
         with tempfile.NamedTemporaryFile(suffix=".tar.gz") as archive:
@@ -136,17 +144,49 @@ class Cloud:
             mode = "incremental" if onto else "full"
             return self.ask(replies.Package, lambda sdk: sdk.package_create(archive.name, mode, onto))
 
-    def log(self, exp_id: str, quiet_seconds: float) -> Iterator[tuple[int, str, bool]]:
-        """Line numbers, lines and whether the log is over. Ends when nothing has come for a while."""
+    def log(self, exp_id: str, replay: int, quiet_seconds: float) -> Iterator[replies.LogLine]:
+        """The last `replay` lines and then new ones, until the log is over or has been quiet that long.
+
+        It is the SDK's request. Its own method builds a client each time, and takes a refusal for a line.
+        """
+        from famou_sdk import __version__
+
+        headers = {
+            "x-famou-authorization": self.credentials.key,
+            "x-bce-date": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
+            "x-bce-request-id": f"sdk-{uuid.uuid4()}",
+            "x-client-type": f"famou-python-sdk@{__version__}",
+        }
         try:
-            for line in self._sdk.experiment_log(exp_id, MOST_REPLAYED_LINES, quiet_seconds):
-                yield line.line_number, self.credentials.redact(line.log or ""), line.is_end
+            with self._sdk.client.stream(
+                "POST",
+                f"{self._sdk.endpoint}/api/v1/experiments?Action=GetLogs",
+                headers=headers,
+                json={"expId": exp_id, "playback": replay},
+                timeout=httpx.Timeout(quiet_seconds, connect=TIMEOUT.connect),
+            ) as response:
+                if not response.is_success:
+                    response.read()
+                    self._open_envelope(response)
+                yield from self._log_lines(response)
         except httpx.ReadTimeout:
             return
         except httpx.RequestError as error:
             raise self._unreachable(error) from None
-        except httpx.HTTPStatusError as error:
-            raise self._refusal(error.response.status_code, "", "") from None
+
+    def _log_lines(self, response: httpx.Response) -> Iterator[replies.LogLine]:
+        for text in response.iter_lines():
+            try:
+                envelope = json.loads(text.removeprefix("data:"))
+            except ValueError:
+                continue
+            self._check_code(response.status_code, envelope)
+            if isinstance(envelope, dict):
+                line = self.read(replies.LogLine, envelope.get("data") or envelope)
+                line.log = self.credentials.redact(line.log)
+                yield line
+                if line.is_end:
+                    return
 
     def program(self, url: str) -> str:
         return decode_text(self.download(url, CANDIDATE_BYTES)[0], "The program")
@@ -196,7 +236,9 @@ class Cloud:
 
     def _check_code(self, status: int, envelope: Any) -> None:
         if isinstance(envelope, dict) and envelope.get("code") not in (None, "", 0, "0", "Succeed"):
-            raise self._refusal(status, str(envelope["code"]), str(envelope.get("message") or ""))
+            raise self._refusal(
+                status, str(envelope["code"]), str(envelope.get("message") or envelope.get("msg") or "")
+            )
 
     def _refusal(self, status: int, code: str, message: str) -> SkerryError:
         otherwise = NetworkError if status >= 500 and not code else BackendError

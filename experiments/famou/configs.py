@@ -13,6 +13,7 @@ from typing import Any, Self
 import yaml
 
 from experiments.config import Config, read_config, read_text
+from fleet.sandbox import Outcome
 from portal.errors import InvalidArgumentError
 from portal.files import Incoming
 from portal.yaml_documents import load_yaml
@@ -63,9 +64,29 @@ def timeouts(document: Mapping[str, Any]) -> dict[str, Any]:
     return defaults | (given if isinstance(given, dict) else {})
 
 
-def describe_test(score: float | None, seconds: float, document: Mapping[str, Any]) -> str:
+def describe_timeouts(document: Mapping[str, Any]) -> str:
     hours = ", ".join(f"{name} {value:g}" for name, value in timeouts(document).items())
-    return f"Local test passed: score {score} in {seconds:.3g} s. Timeouts: {hours}."
+    return f"Famou's timeouts, which cannot change after submission: {hours}."
+
+
+def describe_test(score: float | None, seconds: float, document: Mapping[str, Any]) -> str:
+    return f"Local test passed: score {score} in {seconds:.3g} s. {describe_timeouts(document)}"
+
+
+def require_valid(outcome: Outcome) -> None:
+    if not outcome.valid:
+        raise InvalidArgumentError(f"The local test failed, so nothing went to Famou. {outcome.error}")
+
+
+def mode_for(options: Mapping[str, Any]) -> str:
+    """Empty where the config decides."""
+    if options["evaluator_on"] != "here":
+        return options["mode"] or ""
+    if options["mode"] == "normal":
+        raise InvalidArgumentError(
+            "In normal mode Famou runs the evaluator. Choose hybrid to run it yourself."
+        )
+    return "hybrid"
 
 
 @dataclass(frozen=True)
@@ -83,7 +104,11 @@ class Bundle:
 
     @classmethod
     def of(
-        cls, files: Mapping[str, Incoming], config_path: str, mode: str, most_evaluation_hours: int
+        cls,
+        files: Mapping[str, Incoming],
+        config_path: str,
+        mode: str = "",
+        most_evaluation_hours: int = MOST_EVALUATION_HOURS,
     ) -> Self:
         config = read_config(files, config_path)
         document = parse(read_text(files, config_path), config_path)

@@ -17,7 +17,7 @@ from experiments.famou.models import DELETED, CloudExperiment
 from experiments.famou.replies import Status
 from portal import leases
 from portal.celery import SWEEP_SECONDS, Queue, nudge
-from portal.errors import BackendError, SkerryError
+from portal.errors import BackendError, InvalidArgumentError, SkerryError
 from runs.models import ENDED, Level, RunState
 from runs.recorder import Recorder, recording
 
@@ -27,7 +27,6 @@ CALLS_AT_ONCE = 16
 BATCH = 250
 TURN_SECONDS = 60
 PAUSE_LIFETIME_SECONDS = 48 * 3600
-LOG_TAIL = timedelta(minutes=2)
 
 STATES = {
     "DRAFT": RunState.QUEUED,
@@ -74,16 +73,17 @@ def poll_due() -> None:
 
 
 def _poll_batch(batch: list[CloudExperiment], pool: ThreadPoolExecutor) -> None:
-    clouds: dict[tuple[int | None, str], Cloud] = {}
+    credentials = {}
     asked = {}
     for experiment in batch:
         key = (experiment.connection_id, experiment.address)
         try:
-            clouds[key] = clouds.get(key) or accounts.cloud_of(experiment)
+            if key not in credentials:  # decrypted once for the batch
+                credentials[key] = accounts.cloud_of(experiment).credentials
         except SkerryError as error:
             record(experiment, Sighting(error=error))
         else:
-            asked[pool.submit(look, Cloud(clouds[key].credentials), experiment)] = experiment
+            asked[pool.submit(look, Cloud(credentials[key]), experiment)] = experiment
     for answer in as_completed(asked):
         try:
             record(asked[answer], answer.result())
@@ -107,6 +107,22 @@ def refresh(run_id: int) -> Sighting:
     return sighting
 
 
+def status_for_preview(cloud: Cloud, experiment: CloudExperiment, *words: str) -> Status:
+    """The cloud's own status, which must be one of these. If it is not, the run catches up."""
+    status = cloud.status(experiment.exp_id)
+    if status.status not in words:
+        refresh(experiment.pk)
+    require(status, *words)
+    return status
+
+
+def require(status: Status, *words: str) -> None:
+    if status.status not in words:
+        raise InvalidArgumentError(
+            f"Famou says it is {status.status}, and it must be {' or '.join(words)}.", final=True
+        )
+
+
 def poll_soon(run_id: int) -> None:
     if CloudExperiment.objects.filter(pk=run_id, due_at__isnull=False, failures=0).update(
         due_at=timezone.now()
@@ -126,7 +142,7 @@ def look(cloud: Cloud, experiment: CloudExperiment) -> Sighting:
         if sighting.status is None or is_passing(error):
             sighting.error = error
         elif state_of(sighting.status) == RunState.COMPLETED:  # before then, there may be none yet
-            sighting.harvest = leaderboard.Harvest(problems=[f"The leaderboard cannot be read. {error}"])
+            cloud.warnings.append(f"The leaderboard cannot be read. {error}")
     sighting.warnings = tuple(cloud.warnings)
     return sighting
 
@@ -151,14 +167,13 @@ def record(experiment: CloudExperiment, sighting: Sighting) -> None:
         if not unchanged.update(epoch=experiment.epoch + 1, **changes, **schedule):
             return
         if "out_of_touch_since" in changes:
-            back = "Back in touch with Famou."
-            recorder.log(
-                *(f"Out of touch. {sighting.error}", Level.WARNING) if sighting.error else (back, Level.INFO)
-            )
+            if sighting.error:
+                recorder.log(f"Out of touch. {sighting.error}", Level.WARNING)
+            else:
+                recorder.log("Back in touch with Famou.")
         pass_on(recorder, sighting.warnings)
-        if sighting.harvest and (sighting.harvest.rows or sighting.harvest.problems):
+        if sighting.harvest and sighting.harvest.rows:
             leaderboard.keep(recorder, experiment, sighting.harvest)
-            CloudExperiment.objects.filter(pk=experiment.pk).update(rows=experiment.rows)
         if status and moved:
             _move(recorder, experiment, status)
 
@@ -233,5 +248,5 @@ def _move(recorder: Recorder, experiment: CloudExperiment, status: Status) -> No
         cancelled_at = since + timedelta(
             seconds=status.cost_confirmation.exp_pause_ttl or PAUSE_LIFETIME_SECONDS
         )
-    tail = {"log_wanted_until": timezone.now() + LOG_TAIL} if state in ENDED else {}
-    CloudExperiment.objects.filter(pk=run.pk).update(cancelled_at=cancelled_at, **tail)
+    log_due_at = timing.after(0 if state in ENDED else timing.LOG_BUSY_SECONDS)
+    CloudExperiment.objects.filter(pk=run.pk).update(cancelled_at=cancelled_at, log_due_at=log_due_at)

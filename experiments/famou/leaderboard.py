@@ -6,7 +6,7 @@ from experiments.famou.cloud import Cloud, is_passing
 from experiments.famou.models import CloudExperiment
 from experiments.famou.replies import Row
 from portal.errors import SkerryError
-from runs.models import Candidate, Evaluation, Level, Source
+from runs.models import Candidate, Evaluation, Source
 from runs.recorder import NewCandidate, Recorder, digest_of
 
 ROWS_READ = 100
@@ -15,15 +15,18 @@ _INVALID = {"FAILED", "INVALID", "ERROR"}
 
 @dataclass
 class Harvest:
+    order: list[str] = field(default_factory=list)
+    """Every row's key, best first."""
     rows: list[tuple[Row, str | None]] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
+    """The rows that are new or lacked their code, with the code."""
 
 
 def fetch(cloud: Cloud, experiment: CloudExperiment) -> Harvest:
-    """The rows that are new or still lack their code. Makes no query."""
+    """Makes no query."""
     harvest = Harvest()
     for row in cloud.leaderboard(experiment.exp_id, ROWS_READ):
-        if row.key in experiment.rows and experiment.rows[row.key] is None:
+        harvest.order.append(row.key)
+        if row.key in experiment.rows and row.key not in experiment.codeless:
             continue
         code, problem = None, "Famou gives no link to it."
         try:
@@ -34,46 +37,53 @@ def fetch(cloud: Cloud, experiment: CloudExperiment) -> Harvest:
             problem = str(error)
         harvest.rows.append((row, code))
         if code is None and row.key not in experiment.rows:
-            harvest.problems.append(
-                f"The code at rank {row.rank + 1} of the leaderboard is missing. {problem}"
-            )
+            cloud.warnings.append(f"The code at rank {row.rank + 1} of the leaderboard is missing. {problem}")
     return harvest
 
 
 def keep(recorder: Recorder, experiment: CloudExperiment, harvest: Harvest) -> None:
-    """A row that Skerry scored itself is there already, with more than the leaderboard's two decimals."""
-    hybrid = getattr(experiment, "hybrid", None)
+    run, rows = recorder.run, experiment.rows
     for row, code in sorted(harvest.rows, key=lambda pair: (pair[0].generation or 0, -pair[0].rank)):
-        files = {} if code is None else {experiment.filename: code}
-        if (number := experiment.rows.get(row.key)) is not None:
-            if files:
-                recorder.run.candidates.filter(number=number).update(digest=digest_of(files))
-                Source.objects.filter(candidate__run=recorder.run, candidate__number=number).update(
-                    files=files
-                )
-                experiment.rows[row.key] = None
-        elif files and hybrid and _twin(recorder, files):
-            experiment.rows[row.key] = None
-        elif files or not (hybrid and hybrid.started_at):
-            experiment.rows[row.key] = None if files else recorder.run.candidate_count
-            valid = row.combined_score is not None and row.status.upper() not in _INVALID
-            error = "" if valid else f"Famou lists it as {row.status or 'unscored'}."
-            evaluation = Evaluation(score=row.combined_score, valid=valid, error=error)
-            add_candidate(
-                recorder, files, evaluation, "Famou", island=row.island_id, generation=row.generation
-            )
-    for problem in harvest.problems:
-        recorder.log(problem, Level.WARNING)
+        _keep_row(recorder, experiment, row, {} if code is None else {experiment.filename: code})
+    # Scores come with two decimals, so the best few often tie. The cloud's order tells them apart.
+    ranking = list(dict.fromkeys(rows[key] for key in harvest.order if key in rows))
+    if run.best_score is not None:
+        tied = set(run.candidates.filter(standing=run.best_score).values_list("number", flat=True))
+        run.best_number = next((number for number in ranking if number in tied), run.best_number)
+    CloudExperiment.objects.filter(pk=run.pk).update(rows=rows, codeless=experiment.codeless, ranking=ranking)
+
+
+def _keep_row(recorder: Recorder, experiment: CloudExperiment, row: Row, files: dict[str, str]) -> None:
+    run, hybrid = recorder.run, getattr(experiment, "hybrid", None)
+    if row.key in experiment.rows:
+        if files and row.key in experiment.codeless:
+            number = experiment.rows[row.key]
+            run.candidates.filter(number=number).update(digest=digest_of(files))
+            Source.objects.filter(candidate__run=run, candidate__number=number).update(files=files)
+            experiment.codeless.remove(row.key)
+    elif files and hybrid and (twin := _twin(recorder, files)):  # Skerry scored it, to full precision
+        experiment.rows[row.key] = twin.number
+    elif files or not (hybrid and hybrid.started_at):
+        valid = row.combined_score is not None and row.status.upper() not in _INVALID
+        error = "" if valid else f"Famou lists it as {row.status or 'unscored'}."
+        evaluation = Evaluation(score=row.combined_score, valid=valid, error=error)
+        added = add_candidate(
+            recorder, files, evaluation, "Famou", island=row.island_id, generation=row.generation
+        )
+        experiment.rows[row.key] = added.number if added.repeat_of is None else added.repeat_of
+        if not files:
+            experiment.codeless.append(row.key)
 
 
 def add_candidate(
     recorder: Recorder, files: dict[str, str], evaluation: Evaluation, origin: str, **place: int | None
-) -> None:
+) -> Candidate:
     score = evaluation.score if evaluation.valid else None
     candidate = Candidate(score=score, error=evaluation.error, origin=origin, **place)
     if files and (twin := _twin(recorder, files)) and twin.score == score:
         candidate.repeat_of = twin.number
     recorder.add_candidates([NewCandidate(candidate, files, [evaluation])])
+    return candidate
 
 
 def _twin(recorder: Recorder, files: dict[str, str]) -> Candidate | None:

@@ -36,7 +36,7 @@ class Pause(Errand, kind="pause"):
     def attempt(self) -> None:
         status = self.status()
         if status.status not in ("PAUSING", "PAUSED") and not self.order.accepted:
-            self.require(status, "RUNNING")
+            following.require(status, "RUNNING")
             self.send(lambda sdk: sdk.experiment_pause(status.exp_id))
         self.finish("Famou accepted the pause.")
 
@@ -46,7 +46,7 @@ class Resume(Errand, kind="resume"):
         # Resume and continue are one call, so it must never reach an experiment that has completed.
         status = self.status()
         if not (self.order.accepted or (self.order.sent_at and status.status != "PAUSED")):
-            self.require(status, "PAUSED")
+            following.require(status, "PAUSED")
             self.be_patient()
             self.send(lambda sdk: sdk.experiment_resume(status.exp_id))
         self.finish("Famou accepted the resume.")
@@ -56,10 +56,7 @@ def preview_continue(run: Run, actor: User, values: dict[str, Any]) -> Preview:
     experiment, more = run.famou, values["iterations"]
     require_may_spend(actor, experiment.connection)
     cloud = accounts.cloud_of(experiment)
-    status = cloud.status(experiment.exp_id)
-    if status.status != "COMPLETED":
-        following.refresh(run.pk)
-        raise InvalidArgumentError(f"Famou says run {run.pk} is {status.status}, and it must be COMPLETED.")
+    status = following.status_for_preview(cloud, experiment, "COMPLETED")
     if not (before := status.max_iterations):
         raise BackendError("Famou does not say how many iterations it had, so the cost cannot be estimated.")
     estimate = costs.of_more_iterations(cloud, experiment, before, before + more)
@@ -93,10 +90,12 @@ class Continue(Errand, kind="continue"):
                 )
             self.remember(updated=status.update_time)
             self.send(lambda sdk: sdk.experiment_continue(status.exp_id, order.details["iterations"]))
-            if _position(self.status()) == order.details["before"]:
-                raise orders.NotYetError
+            status = self.status()
         elif not order.sent_at:
             raise InvalidArgumentError("The experiment has been continued since the preview.")
+        word, _, iteration = order.details["before"]
+        if (status.status, status.evolution.current_iterations) == (word, iteration):
+            self.be_patient()  # the budget may rise before the status moves, and COMPLETED ends the polling
         self.finish("Famou accepted the continuation.")
         supervising.wake(self.experiment.pk)
 
@@ -120,7 +119,7 @@ class Delete(Errand, kind="delete"):
     def attempt(self) -> None:
         if exp_id := self.experiment.exp_id:
             following.refresh(self.experiment.pk)  # the last chance to keep what the cloud has
-            logs.catch_up(self.experiment)
+            logs.copy([self.experiment])
             with contextlib.suppress(SkerryError):
                 reading.manifest(self.experiment.run)
             try:
@@ -128,7 +127,7 @@ class Delete(Errand, kind="delete"):
             except SkerryError as error:
                 if "experiment not found" not in str(error).lower():
                     raise
-        over = dict.fromkeys(("due_at", "log_wanted_until", "out_of_touch_since", "cancelled_at"))
+        over = dict.fromkeys(("due_at", "log_due_at", "out_of_touch_since", "cancelled_at"))
         self.finish("Deleted on Famou. The run stays in Skerry.", _mark_deleted, **over)
 
 

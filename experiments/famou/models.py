@@ -13,6 +13,7 @@ from runs.models import Run
 
 BACKEND = "famou"
 DELETED = "DELETED"
+EVALUATOR_LEASES = "famou-evaluator:"
 
 
 class Place(models.TextChoices):
@@ -62,9 +63,14 @@ class CloudExperiment(models.Model):
     trouble = ForeignTextField(blank=True)
     trouble_type = models.CharField(max_length=20, blank=True)
     board_read_at = ForeignTextField(blank=True, help_text="The status and iteration of the last full read.")
-    rows = ForeignJSONField(default=dict, help_text="Leaderboard rows seen, to a candidate that lacks code.")
+    rows = ForeignJSONField(default=dict, help_text="Leaderboard rows seen, to their candidate's number.")
+    codeless = ForeignJSONField(default=list, help_text="Those of them whose code is still missing.")
+    ranking = ForeignJSONField(default=list, help_text="Candidates' numbers, in the leaderboard's order.")
     log_line = models.BigIntegerField(default=-1, help_text="The last line of the cloud's log that is kept.")
-    log_wanted_until = models.DateTimeField(null=True, db_index=True)
+    log_due_at = models.DateTimeField(
+        null=True, db_index=True, help_text="The next copy. Null once all is in."
+    )
+    log_wanted_until = models.DateTimeField(null=True, db_index=True, help_text="Until then it is streamed.")
 
     class Meta:
         indexes = [models.Index(fields=["exp_id"], name="famou_already_adopted")]
@@ -82,7 +88,7 @@ class CloudExperiment(models.Model):
 
 
 class Order(models.Model):
-    """A request to the cloud, recorded before it is sent. They are carried out one at a time, in order."""
+    """A request to the cloud, recorded before it is sent. They are carried out one at a time."""
 
     experiment = models.ForeignKey(CloudExperiment, models.CASCADE, related_name="orders")
     kind = models.CharField(max_length=10)
@@ -129,7 +135,7 @@ class Hybrid(models.Model):
 
     @property
     def lease_name(self) -> str:
-        return f"famou-evaluator:{self.pk}"
+        return f"{EVALUATOR_LEASES}{self.pk}"
 
 
 class Task(models.Model):

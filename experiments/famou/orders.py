@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from django.db.models import F, QuerySet
+from django.db.models import Case, F, Q, QuerySet, When
 from django.utils import timezone
 
 from experiments.famou import accounts, following, timing
@@ -29,6 +29,8 @@ RETRY_SECONDS = 3
 LONGEST_RETRY_SECONDS = 120
 MOST_REFUSALS = 3
 LEASES = "famou-orders:"
+ENDING = ("cancel", "delete")
+_UPDATES_LAST = Case(When(kind="update", then=1), default=0)
 
 
 class NotYetError(Exception):
@@ -63,12 +65,6 @@ class Errand:
     def status(self) -> Status:
         return self.cloud.status(self.experiment.exp_id)
 
-    def require(self, status: Status, *words: str) -> None:
-        if status.status not in words:
-            raise InvalidArgumentError(
-                f"Famou says it is {status.status}, and it must be {' or '.join(words)}.", final=True
-            )
-
     def be_patient(self) -> None:
         """Call where the effect was not found. It returns once the order may be sent, or sent again."""
         if not self.order.sent_at:
@@ -82,7 +78,7 @@ class Errand:
 
     def is_overtaken(self) -> bool:
         """Whether the experiment has been cancelled or deleted since."""
-        return still_open().filter(experiment=self.experiment, pk__gt=self.order.pk).exists()
+        return still_open().filter(experiment=self.experiment, kind__in=ENDING).exists()
 
     def send(self, call: Callable[["FamouClient"], object]) -> Any:
         earlier = self.order.sent_at
@@ -144,13 +140,17 @@ def still_open() -> QuerySet[Order]:
 
 
 def place(recorder: Recorder, kind: str, **details: Any) -> None:
-    """Record an order. Only one that ends the experiment may join another, and it withdraws the unsent."""
+    """Record an order. One that ends the experiment withdraws those that can be withdrawn.
+
+    Otherwise only an update may be open beside it: Famou's check of one can take days, so it goes last.
+    """
     run = recorder.run
     waiting = still_open().filter(experiment=run.pk)
-    ending = kind in ("cancel", "delete")
-    if (other := waiting.filter(kind=kind).first()) or (not ending and (other := waiting.first())):
+    in_the_way = waiting.none() if kind in ENDING else waiting.exclude(kind="update")
+    if other := (waiting.filter(kind=kind) | in_the_way).first():
         raise InvalidArgumentError(f"Run {run.pk} is still waiting for Famou to {other.kind} it.")
-    waiting.filter(sent_at=None).exclude(kind="delete").update(due_at=None)
+    if kind in ENDING:
+        waiting.filter(Q(sent_at=None) | Q(kind="update")).exclude(kind="delete").update(due_at=None)
     Order.objects.create(experiment_id=run.pk, kind=kind, details=details)
     CloudExperiment.objects.filter(pk=run.pk).update(epoch=F("epoch") + 1)
 
@@ -160,7 +160,7 @@ def carry_out(run_id: int) -> bool:
     with leases.hold(f"{LEASES}{run_id}") as lease:
         if lease is None:
             return False
-        while order := still_open().filter(experiment=run_id).first():
+        while order := still_open().filter(experiment=run_id).order_by(_UPDATES_LAST, "pk").first():
             assert order.due_at
             if order.due_at > timezone.now():
                 break

@@ -2,7 +2,7 @@
 
 import mimetypes
 import posixpath
-from datetime import datetime
+from datetime import datetime, timedelta
 from io import BytesIO
 from typing import Any
 
@@ -21,6 +21,7 @@ from runs.models import Run, RunState
 from runs.registries import Fact
 
 REPORT_BYTES = Limit("SKERRY_MAX_REPORT_BYTES", 200 * MB, "bytes")
+OVERDUE = timedelta(minutes=2)
 _REPORTED = (
     *("exp_id", "address", "iteration", "max_iterations", "progress", "stage", "stage_status", "message"),
     *("used_credits", "refunded_credits", "cancelled_at", "out_of_touch_since", "trouble", "trouble_type"),
@@ -82,9 +83,20 @@ def notices(run: Run) -> list[str]:
     experiment, said = experiment_of(run), []
     if since := experiment.out_of_touch_since:
         said.append(f"Out of touch since {_moment(since)}, so this may be out of date. {experiment.trouble}")
+    elif experiment.due_at and experiment.due_at < timezone.now() - OVERDUE:
+        said.append(
+            f"No worker has asked Famou since about {_moment(experiment.due_at)}, so this may be out of date."
+        )
     if run.state == RunState.PAUSED and (at := experiment.cancelled_at):
         left = rough_duration((at - timezone.now()).total_seconds())
         said.append(f"Unless it is resumed, Famou cancels this experiment at about {_moment(at)}, in {left}.")
+    if run.state == RunState.RUNNING and (experiment.stage, experiment.stage_status) == (
+        "EVOLVE",
+        "COMPLETED",
+    ):
+        said.append(
+            "Evolution is complete. Famou may keep it RUNNING until you generate the report on its website."
+        )
     for order in orders.still_open().filter(experiment=experiment):
         if order.error or order.kind != "create":
             said.append(f"Waiting for Famou to {order.kind} the experiment. {order.error}".strip())

@@ -2,7 +2,16 @@
 
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    AliasGenerator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel
 
 from portal.text import storable
@@ -16,8 +25,28 @@ Link = Annotated[str, AfterValidator(_web_link)]
 Credits = int | float
 
 
+# Other spellings that the SDK accepts.
+_ALSO = {
+    "exp_id": ["id"],
+    "used_credits": ["credits_used"],
+    "refunded_credits": ["credits_refunded"],
+    "combined_score": ["bestCombinedScore"],
+    "plan_name": ["name"],
+    "remain": ["remaining"],
+    "expire_at": ["expires"],
+    "subscription_plan": ["userLevel", "user_level"],
+    "daily_credit": ["totalAvailableCredits"],
+}
+
+
+def _spellings(name: str) -> AliasChoices:
+    return AliasChoices(to_camel(name), name, *_ALSO.get(name, []))
+
+
 class Reply(BaseModel):
-    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, coerce_numbers_to_str=True)
+    model_config = ConfigDict(
+        alias_generator=AliasGenerator(validation_alias=_spellings), coerce_numbers_to_str=True
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -74,7 +103,8 @@ class Status(Summary):
 
     @property
     def max_iterations(self) -> int | None:
-        return self.evolve_config.max_iterations or self.evolution.max_iterations or None
+        """A budget only rises, so where the two differ, the lower is out of date."""
+        return max(self.evolve_config.max_iterations or 0, self.evolution.max_iterations or 0) or None
 
     @property
     def current_stage(self) -> Stage:
@@ -124,6 +154,12 @@ class Row(Reply):
         return f"{self.island_id}/{self.generation}/{self.node_id or self.combined_score}"
 
 
+class LogLine(Reply):
+    line_number: int = 0
+    log: str = ""
+    is_end: bool = False
+
+
 class Report(Reply):
     url: Link = ""
 
@@ -136,6 +172,7 @@ class Program(Reply):
 
 class Assignment(Reply):
     evaluation_id: str = Field(min_length=1, max_length=200)
+    status: str = ""
     timeout: float | None = None
     program: Program = Program()
 

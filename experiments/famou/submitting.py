@@ -1,12 +1,13 @@
 """From an experiment's folder to an experiment on Famou: preview, local test, upload and create."""
 
+import contextlib
 import time
 from typing import Any
 
 from django.db.models import QuerySet
 
 from experiments.famou import accounts, configs, costs, orders
-from experiments.famou.cloud import code_of
+from experiments.famou.cloud import Cloud, code_of
 from experiments.famou.configs import Bundle
 from experiments.famou.hybrid import records, supervising
 from experiments.famou.models import BACKEND, DELETED, CloudExperiment, Hybrid, Place
@@ -36,22 +37,31 @@ def named(team: Team) -> QuerySet[CloudExperiment]:
     return mine.exclude(exp_id="", run__state__in=ENDED)
 
 
-def suggest_name(team: Team, title: str) -> str:
-    return configs.suggest_name(title, set(named(team).values_list("name", flat=True)))
+def suggest_name(team: Team, title: str, cloud: Cloud | None = None) -> str:
+    taken = set(named(team).values_list("name", flat=True))
+    with contextlib.suppress(SkerryError):  # the estimate reports what is wrong
+        taken |= {each.name for each in (cloud.experiments() if cloud else [])}
+    return configs.suggest_name(title, taken)
+
+
+def test_notes(version: Version) -> list[str]:
+    if version.config.cloud_type != "hybrid":
+        return []
+    try:
+        return [configs.describe_timeouts(Bundle.of(version.files, version.config_path).document)]
+    except InvalidArgumentError as error:
+        return [str(error)]
 
 
 def preview(actor: User, version: Version, title: str, options: dict[str, Any]) -> Preview:
     team, here = version.experiment.team, options["evaluator_on"] == Place.HERE
     visit = accounts.visit(actor, team, options)
-    mode = options["mode"] or "hybrid" * here
-    bundle = Bundle.of(version.files, version.config_path, mode, visit.most_evaluation_hours)
-    if here and not bundle.hybrid:
-        raise InvalidArgumentError(
-            "In normal mode Famou runs the evaluator. Choose hybrid to run it yourself."
-        )
+    bundle = Bundle.of(
+        version.files, version.config_path, configs.mode_for(options), visit.most_evaluation_hours
+    )
     if not here:
         version.require_evaluator()
-    name = options["cloud_name"] or suggest_name(team, title)
+    name = options["cloud_name"] or suggest_name(team, title, visit.cloud)
     address = visit.cloud.credentials.address
     _refuse_repeat(actor, version, address, name, suggested=not options["cloud_name"])
     estimate = visit.cloud.estimate(configs.dump(bundle.document))
@@ -121,8 +131,7 @@ def launch(actor: User, version: Version, title: str, options: dict[str, Any]) -
 
 def record_test(run_id: int, outcome: Outcome) -> None:
     """Keep a passed local test, with the seed as the first candidate. A failed one is an error."""
-    if not outcome.valid:
-        raise InvalidArgumentError(f"The local test failed, so nothing went to Famou. {outcome.error}")
+    configs.require_valid(outcome)
     with recording(run_id) as recorder:
         if Hybrid.objects.filter(pk=run_id, tested=False).update(tested=True):
             experiment = recorder.run.famou
@@ -159,9 +168,13 @@ class Create(Errand, kind="create"):
 
     def _find(self) -> Summary | None:
         """Each order uploads a package of its own, so the package's id marks the experiment."""
-        file_id, name = self.order.details["file_id"], self.experiment.name
-        listed = self.cloud.experiments()
-        return next((e for e in listed if e.file_id == file_id and e.name in (name, "")), None)
+        for listed in self.cloud.experiments():
+            unsure = not listed.file_id and listed.name == self.experiment.name
+            if (self.cloud.status(listed.exp_id) if unsure else listed).file_id == self.order.details[
+                "file_id"
+            ]:
+                return listed
+        return None
 
     def _created(self, exp_id: str) -> None:
         self.finish(f"Created on Famou as {exp_id}.", exp_id=exp_id, file_id=self.order.details["file_id"])
@@ -169,7 +182,7 @@ class Create(Errand, kind="create"):
 
     def _upload(self) -> None:
         version, mode = self.experiment.run.pin.version, self.experiment.document.get("cloud_type", "normal")
-        bundle = Bundle.of(version.files, version.config_path, mode, configs.MOST_EVALUATION_HOURS)
+        bundle = Bundle.of(version.files, version.config_path, mode)
         package = self.cloud.upload(bundle.files.values())
         self.remember(file_id=package.file_id)
         if package.files:

@@ -1,7 +1,8 @@
 from functools import partial
 
 from experiments.famou import following, logs, orders
-from experiments.famou.hybrid import on_portal, supervising
+from experiments.famou.hybrid import on_portal
+from experiments.famou.models import EVALUATOR_LEASES
 from portal import carrier
 from portal.celery import app
 
@@ -16,6 +17,11 @@ def carry_out(run_id: int) -> None:
     orders.carry_out(run_id)
 
 
+@app.task(name="famou.copy_logs")
+def copy_logs() -> None:
+    logs.copy_due()
+
+
 @app.task(name="famou.log")
 def stream_log(run_id: int) -> None:
     carrier.carry(f"{logs.LEASES}{run_id}", partial(logs.stream, run_id))
@@ -23,4 +29,4 @@ def stream_log(run_id: int) -> None:
 
 @app.task(name="famou.evaluator")
 def evaluator(run_id: int) -> None:
-    carrier.carry(f"{supervising.LEASES}{run_id}", partial(on_portal.evaluate, run_id))
+    carrier.carry(f"{EVALUATOR_LEASES}{run_id}", partial(on_portal.evaluate, run_id))

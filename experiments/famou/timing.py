@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 
 LONGEST_BACK_OFF_SECONDS = 600
+LOG_SECONDS, LOG_BUSY_SECONDS = 300, 60  # between two copies of a log that nobody is reading
 
 
 def poll_seconds() -> float:

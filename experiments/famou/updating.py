@@ -23,12 +23,7 @@ def preview(run: Run, actor: User, values: dict[str, Any]) -> Preview:
     experiment = run.famou
     require_may_spend(actor, experiment.connection)
     cloud = accounts.cloud_of(experiment)
-    status = cloud.status(experiment.exp_id)
-    if status.status not in UPDATABLE:
-        following.refresh(run.pk)
-        raise InvalidArgumentError(
-            f"Famou says run {run.pk} is {status.status}. It must be RUNNING or PAUSED."
-        )
+    status = following.status_for_preview(cloud, experiment, *UPDATABLE)
     hashes = {file.path: file.hash_code for file in cloud.package(status.file_id or experiment.file_id).files}
     edited = configs.parse(values["config"]) if values["config"] else None
     base = _uploaded_config(experiment, values["config"], hashes)
@@ -36,9 +31,9 @@ def preview(run: Run, actor: User, values: dict[str, Any]) -> Preview:
 
     before = status.max_iterations or base["evolve_config"]["max_iterations"]
     in_file = (edited or base)["evolve_config"].get("max_iterations")
-    after = values["max_iterations"] or (
-        before if in_file == base["evolve_config"]["max_iterations"] else in_file
-    )
+    after = values["max_iterations"] or before  # the page's form starts with the present budget
+    if after == before and in_file != base["evolve_config"]["max_iterations"]:
+        after = in_file
     if after != before and not (type(after) is int and before < after <= configs.MOST_ITERATIONS):
         raise InvalidArgumentError(
             f"max_iterations is {before}. It can only rise, to at most {configs.MOST_ITERATIONS:,}. "
@@ -47,9 +42,8 @@ def preview(run: Run, actor: User, values: dict[str, Any]) -> Preview:
     prompt = values["prompt"]
     if _md5(prompt) == (_md5(experiment.prompt) if experiment.prompt else hashes.get(prompt_name)):
         prompt = ""
-    changes = [f"max_iterations: {before} to {after}"] * (after != before) + [
-        f"{prompt_name}: new text"
-    ] * bool(prompt)
+    changes = [f"max_iterations: {before} to {after}"] if after != before else []
+    changes += [f"{prompt_name}: new text"] if prompt else []
     ignored = [
         *(_ignored_keys(base, edited) if edited else []),
         *_ignored_files(values["hashes"] or {}, hashes, {CONFIG_NAME, prompt_name}),
@@ -133,7 +127,9 @@ class Update(Errand, kind="update"):
         order, status = self.order, self.status()
         before, after = order.details["between"]
         if not (order.accepted or (order.sent_at and before != after == status.max_iterations)):
-            self.require(status, *UPDATABLE)
+            if status.status == "PAUSING":
+                raise NotYetError
+            following.require(status, *UPDATABLE)
             if status.max_iterations not in (None, before):
                 raise InvalidArgumentError("The budget has changed since the preview.", final=True)
             self.be_patient()

@@ -195,6 +195,10 @@ class Famou:
         tasks = self._find(body).assign(body.get("maxCount", 1))
         return {"evaluator": body.get("evaluator"), "evaluations": tasks}
 
+    def GetEvaluation(self, body):
+        task = self._find(body).tasks[body["evaluationId"]]
+        return {"evaluationId": task.id, "status": task.results[0]["status"] if task.results else "RUNNING"}
+
     def SubmitResult(self, body):
         for evaluator in body["evaluators"]:
             for entry in evaluator["evalutionInfo"]:
@@ -243,7 +247,7 @@ class _Handler(BaseHTTPRequestHandler):
                     raise RefusedError(fault, "refused, as the test asked")
                 data = cloud._find(body) if action == "GetLogs" else getattr(cloud, action)(body)
             except RefusedError as refusal:
-                return self._envelope(200, code=refusal.args[0], message=refusal.args[1])
+                return self._envelope(200, code=refusal.args[0], message=refusal.args[1], data=None)
             cloud.changed.notify_all()
         if fault == DROP_REPLY:
             return self._hang_up()
@@ -265,13 +269,13 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(200)
         self.send_header("Connection", "close")
         self.end_headers()
-        cloud, sent = self.server.cloud, max(0, len(experiment.log) - playback)
+        cloud, sent = self.server.cloud, max(0, len(experiment.log) - min(playback, 5000))
         while not cloud.closed:
             over, lines = experiment.is_over, experiment.log[sent:]
             for text in lines + [""] * over:
                 sent += 1
                 line = {"line_number": sent, "log": text, "is_end": not text}
-                self.wfile.write(f"data: {json.dumps({'data': line})}\n\n".encode())
+                self.wfile.write(f"data: {json.dumps({'code': 0, 'msg': '', 'data': line})}\n\n".encode())
             if over:
                 return
             with cloud.changed:

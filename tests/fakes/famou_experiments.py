@@ -38,6 +38,7 @@ class CloudExperiment:
         self.status, self.invalid_because = "DRAFT", ""
         self.iteration = self.max_iterations = 0
         self.created = self.updated = now()
+        self.exact_scores = []
         self.solutions, self.tasks, self.log = [], {}, [f"created {name}"]
         self.report_url, self.checked, self.registered = "", None, False
 
@@ -59,6 +60,7 @@ class CloudExperiment:
         """One iteration, which put this program on the leaderboard."""
         self.iteration += 1
         self.log.append(f"iteration {self.iteration} scored {score}")
+        self.exact_scores.append(score)
         self.solutions.append(
             {
                 "nodeId": len(self.solutions),
@@ -131,7 +133,7 @@ class CloudExperiment:
             self.found(task.code, metrics["combined_score"])
 
     def leaderboard(self):
-        ordered = sorted(self.solutions, key=lambda row: -row["combinedScore"])
+        ordered = sorted(self.solutions, key=lambda row: -self.exact_scores[row["nodeId"]])
         return [{"rank": rank, **row} for rank, row in enumerate(ordered)]
 
     def summary(self):

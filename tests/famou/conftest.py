@@ -33,7 +33,10 @@ def write_folder(path, **changes):
 
 
 @pytest.fixture
-def cloud():
+def cloud(monkeypatch, tmp_path):
+    # Loading the usual certificates for each new client would take longer than most of these tests.
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
     with Famou() as famou:
         yield famou
 

@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import pytest
 from django.utils import timezone
 
@@ -157,13 +159,42 @@ def test_adopting_again_replaces_only_a_connection_that_no_longer_works(desk, cl
     assert desk.post("famou/adopt/", **again)["notices"] == []
 
 
-def test_the_clouds_log_joins_the_runs_once(desk):
-    desk.started("COMPLETED")
+def test_of_scores_that_round_alike_rank_1_is_famous_first(desk):
+    experiment = desk.started()
+    for code, score in [("a = 1\n", 2.631), ("b = 1\n", 2.634), ("c = 1\n", 2.632)]:
+        experiment.found(code, score)
+        desk.poll()
 
-    desk.get(f"runs/{desk.id}/events/")
-    text = desk.client.get(f"/runs/{desk.id}/famou/log/").getvalue().decode()
+    results = desk.get(f"runs/{desk.id}/results/", top=3)
 
-    assert text.count("iteration 3 scored") == 1
+    assert [text[0] for result in results for text in result["files"].values()] == ["b", "c", "a"]
+    assert desk.run["best_number"] == 1
+
+
+def test_a_leaderboard_that_is_one_object_is_read_as_the_sdk_reads_it(desk, cloud):
+    cloud.GetExcellentSolution = lambda body: {}
+    experiment = desk.started()
+    assert desk.run["notices"] == []
+
+    cloud.GetExcellentSolution = lambda body: {"url": cloud.publish("x = 2\n"), "bestCombinedScore": 0.5}
+    experiment.move("COMPLETED")
+    desk.poll()
+
+    assert (desk.run["best_score"], desk.run["notices"]) == (0.5, [])
+
+
+def test_a_run_that_waits_for_its_report_says_so(desk, cloud):
+    cloud.extras["GetExperiment"] = {"progress": [{"stage": "EVOLVE", "status": "COMPLETED"}]}
+    desk.started()
+
+    assert "generate the report" in desk.run["notices"][0]
+
+
+def test_a_run_that_no_worker_polls_says_so(desk):
+    desk.started()
+    CloudExperiment.objects.update(due_at=timezone.now() - timedelta(hours=1))
+
+    assert "No worker has asked Famou" in desk.run["notices"][0]
 
 
 def test_the_leaderboard_downloads_no_code(desk, cloud):
@@ -194,3 +225,12 @@ def test_the_account_is_shown_as_given(desk, connection):
         (0, "2099-03-01T08:00:00Z"),
     ]
     assert all(text in page for text in ("Ada", "新手礼包", "2099-03-01T08:00:00Z", account["recharge_url"]))
+
+
+def test_the_account_is_read_in_each_spelling_that_the_sdk_accepts(desk, cloud):
+    package = {"name": "Extra", "remaining": 7, "expires": "2099-02-01"}
+    cloud.extras["account_info"] = {"creditsBreakdown": {"package": [package]}}
+
+    [row] = desk.post("famou/account/")["credits"]
+
+    assert (row["plan_name"], row["remain"], row["expire_at"]) == ("Extra", 7, "2099-02-01")

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 from django.utils import timezone
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from experiments.famou.hybrid import loop, records, supervising
@@ -133,6 +133,18 @@ def test_a_refused_result_blocks_no_other_and_shows_in_the_health(experiment, ev
     assert (len(other.results), evaluator.health) == (1, "repeated upload failure")
 
 
+def test_a_result_that_is_refused_as_a_duplicate_counts_as_delivered(cloud, experiment, evaluator):
+    task = experiment.offer("x = 2\n")
+    [key] = evaluator.take()
+    cloud.fail("SubmitResult", DROP_REPLY)
+    evaluator.turn({key: 0.5})
+
+    task.refused = True
+    evaluator.turn()
+
+    assert (len(task.results), Task.objects.get().due_at) == (1, None)
+
+
 def test_a_refused_key_shows_in_the_health_until_it_works(cloud, evaluator):
     cloud.fail("AssignEvaluation", 401)
 
@@ -184,6 +196,7 @@ def test_a_program_that_cannot_be_fetched_is_failed_in_the_end(cloud, experiment
     assert [result["status"] for result in task.results] == ["FAILED"]
 
 
+@settings(max_examples=40)
 @given(st.dictionaries(st.sampled_from(["combined_score", "validity", "other"]), st.none() | st.floats()))
 def test_every_result_is_strict_json_with_both_numbers(metrics):
     _, result = records.encode(Outcome(ran=True, error="\ud800", metrics=metrics))

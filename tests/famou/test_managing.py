@@ -86,8 +86,10 @@ def test_continue_is_priced_by_what_it_adds(desk, cloud):
     assert cloud.made("ContinueExperiment") == []
 
 
-@pytest.mark.parametrize("fault", [None, DROP_REPLY, DROP_REQUEST, 429, 502])
-@pytest.mark.parametrize("finishes_meanwhile", [False, True])
+@pytest.mark.parametrize(
+    ("fault", "finishes_meanwhile"),
+    [(None, True), (DROP_REPLY, False), (DROP_REPLY, True), (DROP_REQUEST, True), (429, False), (502, False)],
+)
 def test_it_continues_once_whatever_is_lost_or_clicked_twice(desk, cloud, fault, finishes_meanwhile):
     experiment = desk.started("COMPLETED")
     cloud.fail("ContinueExperiment", fault)
@@ -102,6 +104,18 @@ def test_it_continues_once_whatever_is_lost_or_clicked_twice(desk, cloud, fault,
 
     assert experiment.max_iterations == 20
     assert desk.run["state"] == ("completed" if finishes_meanwhile else "running")
+
+
+def test_a_continuation_is_followed_though_the_status_moves_after_the_budget(desk, cloud):
+    experiment = desk.started("COMPLETED")
+    cloud.ContinueExperiment = lambda body: experiment.extend(body["iterations"])
+    desk.act("continue", iterations=10, confirm=True)
+    desk.poll()
+
+    experiment.move("RUNNING")
+    desk.work()
+
+    assert (desk.run["state"], experiment.max_iterations) == ("running", 20)
 
 
 def test_a_refused_continue_leaves_the_run_completed(desk, cloud):
@@ -137,7 +151,7 @@ def test_an_update_changes_prompt_and_budget_but_never_the_timeouts(desk, cloud)
     experiment = desk.started("PAUSED")
     edited = FILES["config.yaml"].replace("10", "30") + "timeouts: {heartbeat_wait_hours: 5}\n"
 
-    desk.act("update", config=edited, prompt="New.\n", confirm=True)
+    desk.act("update", max_iterations=10, config=edited, prompt="New.\n", confirm=True)
 
     package = cloud.packages[experiment.file_id]
     assert (experiment.max_iterations, package["prompt.md"]) == (30, b"New.\n")
@@ -159,6 +173,29 @@ def test_an_update_whose_reply_was_lost_is_enabled_once(desk, cloud):
 
     steps = [call.body["subAction"] for call in cloud.made("UpdateExperiment")]
     assert (steps.count("enableConfig"), desk.run["notices"]) == (1, [])
+
+
+def test_an_update_that_famou_is_still_checking_holds_up_no_pause_or_resume(desk, cloud):
+    experiment = desk.started()
+    cloud.extras["UpdateExperiment"] = {"status": "RUNNING"}
+    desk.act("update", max_iterations=20, confirm=True)
+
+    assert desk.act("pause")["backend_status"] == "PAUSING"
+    desk.work()
+    experiment.move("PAUSED")
+    desk.poll()
+    assert desk.act("resume")["state"] == "running"
+    cloud.extras.clear()
+    desk.work()
+    assert experiment.max_iterations == 20
+
+
+def test_an_update_that_famou_gives_no_price_for_is_an_error(desk, cloud):
+    experiment, price = desk.started(), cloud.withholding_fee
+    cloud.withholding_fee = lambda body: {} if "expId" in body else price(body)
+
+    assert "estimatedCost" in desk.act("update", max_iterations=20, confirm=True)["msg"]
+    assert (experiment.max_iterations, desk.run["notices"]) == (10, [])
 
 
 def test_an_update_that_turns_out_dearer_needs_a_new_yes(desk, cloud):

@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import subprocess
 
 from tests.famou.conftest import FILES, write_folder
@@ -25,19 +24,22 @@ def test_famou_ctl_creates_reads_updates_and_evaluates(cloud, tmp_path):
     experiment("create", "--config", "config.yaml", "--experiment-name", "stock")
     made = cloud.only
     made.move("RUNNING")
-    assert experiment("status", made.id)["status"] == "RUNNING"
-
-    (folder / "config.yaml").write_text(config.replace("10", "20"))
-    experiment("update", made.id, "--config", "config.yaml")
-    assert made.max_iterations == 20
-
     task = made.offer("x = 6\n")
     start = [FAMOU_CTL, "evaluator", "start", "--experiment-id", made.id, "--evaluator-path", "evaluator.py"]
-    with subprocess.Popen(start, stdout=subprocess.DEVNULL, **place) as worker:
+    one_at_a_time = ["--max-concurrent=1", "--poll-interval=1"]
+    with subprocess.Popen([*start, *one_at_a_time], stdout=subprocess.DEVNULL, **place) as worker:
         try:
+            assert experiment("status", made.id)["status"] == "RUNNING"
+            (folder / "config.yaml").write_text(config.replace("10", "20"))
+            experiment("update", made.id, "--config", "config.yaml")
+            assert made.max_iterations == 20
+
+            # It asks again once it has a result, which it sends at once if told to stop, and else in 10 s.
+            eventually(lambda: len(cloud.made("AssignEvaluation")) > 1)
+            worker.terminate()
             eventually(lambda: task.results)
         finally:
-            worker.send_signal(signal.SIGKILL)
+            worker.kill()
     assert task.results[0]["combined_score"] == 2
 
     experiment("results", made.id, "--top", "1", "--output", str(tmp_path / "out"))

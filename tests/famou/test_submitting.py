@@ -2,6 +2,7 @@ import re
 
 import pytest
 import yaml
+from django.urls import reverse
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -178,8 +179,8 @@ def test_one_experiment_is_created_whatever_is_lost_or_redelivered(desk, cloud, 
 
 def test_a_lost_create_is_not_repeated_while_it_may_still_arrive_or_cannot_be_looked_for(desk, cloud):
     cloud.fail("CreateExperiment", DROP_REQUEST)
-    cloud.fail("ListExperiments", None, 401, 503)
     desk.launch()
+    cloud.fail("ListExperiments", None, 401, 503)
 
     for later in (False, False, True, True):
         desk.work(later)
@@ -187,9 +188,41 @@ def test_a_lost_create_is_not_repeated_while_it_may_still_arrive_or_cannot_be_lo
     assert (len(cloud.made("CreateExperiment")), desk.run["state"]) == (1, "queued")
 
 
-def test_a_refused_create_fails_the_run_with_the_clouds_words(desk, cloud):
-    cloud.start_elsewhere("Route_planner")
+@pytest.mark.parametrize("listed", [{"fileId": ""}, {"name": "renamed"}])
+def test_a_lost_create_is_found_in_a_list_that_differs(desk, cloud, listed):
+    cloud.unique_names = False
+    cloud.ListExperiments = lambda body: [each.summary() | listed for each in cloud.experiments.values()]
+    cloud.fail("CreateExperiment", DROP_REPLY)
     desk.launch()
+
+    desk.work()
+    desk.work(later=True)
+
+    assert desk.get(f"runs/{desk.id}/famou/")["exp_id"] == cloud.only.id
+
+
+def test_a_name_that_is_taken_on_the_cloud_is_not_suggested(desk, cloud):
+    cloud.start_elsewhere("Route_planner")
+
+    assert desk.launch(dry_run=True)["cloud_name"] == "Route_planner_2"
+
+
+@pytest.mark.parametrize(
+    ("hours", "said"), [(72, "heartbeat_wait_hours 72, evaluation_wait_hours 24"), (169, "from 1 to 168")]
+)
+def test_any_test_of_a_hybrid_folder_echoes_its_timeouts(desk, hours, said):
+    version = desk.save(f"cloud_type: hybrid\ntimeouts: {{heartbeat_wait_hours: {hours}}}")
+    path = f"experiments/{version.experiment_id}/evaluations/"
+    job = desk.post(path)["id"]
+    Job.objects.update(outcome=vars(Outcome(score=1, valid=True, ran=True)))
+
+    assert said in desk.get(f"{path}{job}/")["notes"][0]
+    assert said in desk.client.get(reverse("experiment-evaluation", args=[version.experiment_id, job])).text
+
+
+def test_a_refused_create_fails_the_run_with_the_clouds_words(desk, cloud):
+    cloud.start_elsewhere("taken")
+    desk.launch(cloud_name="taken")
     desk.work()
 
     assert (desk.run["state"], desk.run["error_type"]) == ("failed", "INVALID_ARGUMENT")

@@ -26,7 +26,9 @@ HEARD_PRECISION = timedelta(seconds=IDLE_SECONDS)
 class Exchange:
     def __init__(self, run_id: int, lease: Lease) -> None:
         self.lease = lease
-        self.experiment = following.experiments().defer("prompt", "manifest", "rows").get(pk=run_id)
+        self.experiment = (
+            following.experiments().defer("prompt", "manifest", "rows", "ranking").get(pk=run_id)
+        )
         self.hybrid: Hybrid = self.experiment.hybrid
         self.open_tasks = self.hybrid.tasks.filter(due_at__isnull=False)
         self.name = f"skerry_{run_id}"  # the same after a restart, so that its tasks stay its own
@@ -95,13 +97,26 @@ class Exchange:
             except SkerryError as error:
                 if code_of(error) == NOT_RUNNING:
                     return
-                self._postpone(task, f"Could not deliver {task}. {error}")
-                if error.details.get("silent"):
-                    raise
+                if not (code_of(error) and self._is_settled(cloud, task)):
+                    self._postpone(task, f"Could not deliver {task}. {error}")
+                    if error.details.get("silent"):
+                        raise
+                    continue
+                said = f"Famou already has a result for {task}"
             else:
-                with recording(self.experiment.pk) as recorder:  # true even if the lease is lost
-                    self.open_tasks.filter(pk=task.pk).update(due_at=None)
-                    records.trace(recorder, f"Delivered {task}")
+                said = f"Delivered {task}"
+            with recording(self.experiment.pk) as recorder:  # true even if the lease is lost
+                self.open_tasks.filter(pk=task.pk).update(due_at=None)
+                records.trace(recorder, said)
+
+    def _is_settled(self, cloud: Cloud, task: Task) -> bool:
+        """After a lost reply, the cloud may refuse the same result as a duplicate."""
+        exp_id = self.experiment.exp_id
+        try:
+            found = cloud.ask(replies.Assignment, lambda sdk: sdk.evaluation_get(task.evaluation_id, exp_id))
+        except SkerryError:
+            return False
+        return found.status == task.status
 
     def _postpone(self, task: Task, why: str) -> None:
         due_at = timing.after(IDLE_SECONDS / 2, task.failures, LONGEST_RETRY_SECONDS)
@@ -129,9 +144,9 @@ class Exchange:
         exp_id = self.experiment.exp_id
         data = cloud.send(lambda sdk: sdk.evaluation_assign(exp_id, self.name, room))
         assigned = cloud.read(replies.Assignments, data or {}).evaluations
-        if not assigned:
+        if not (assigned or cloud.warnings):
             return []
-        if self.experiment.run.state == RunState.QUEUED:
+        if assigned and self.experiment.run.state == RunState.QUEUED:
             following.poll_soon(self.experiment.pk)
         new = []
         with recording(self.experiment.pk) as recorder:  # a successor must know of them, lease or no lease
@@ -147,6 +162,8 @@ class Exchange:
                     records.trace(recorder, f"Assigned {task}, with {seconds:g} s")
                 elif task.status:  # asked again, so the stored result is sent again
                     self.hybrid.tasks.filter(pk=task.pk).update(due_at=timezone.now())
+                else:  # the first link may have expired
+                    self.hybrid.tasks.filter(pk=task.pk).update(url=each.program.url)
                 if named := ", ".join(each.program.dependencies):
                     following.pass_on(
                         recorder,

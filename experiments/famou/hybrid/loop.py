@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from typing import Annotated
 
 from pydantic import BaseModel, Field
 
@@ -11,6 +12,8 @@ from portal.errors import NetworkError
 IDLE_SECONDS = 5  # between polls that find nothing, and between heartbeats
 MOST_CONCURRENT = 8
 
+Id = Annotated[int, Field(ge=1, le=2**62)]
+
 
 class Work(BaseModel):
     id: int
@@ -19,13 +22,13 @@ class Work(BaseModel):
 
 
 class Scored(BaseModel):
-    id: int = Field(ge=1, le=2**62)
+    id: Id
     outcome: Outcome
 
 
 class Report(BaseModel):
     scored: list[Scored] = []
-    running: list[int] = Field(default=[], max_length=MOST_CONCURRENT)
+    running: list[Id] = Field(default=[], max_length=MOST_CONCURRENT)
     wanted: int = Field(default=0, ge=0, le=MOST_CONCURRENT)
 
 

@@ -48,7 +48,7 @@ class Bench:
         outcome = self.score(filename, code, seconds)
         if not outcome.valid:
             notice(outcome.output.rstrip())
-            raise InvalidArgumentError(f"The local test failed, so nothing went to Famou. {outcome.error}")
+        configs.require_valid(outcome)
         notice(configs.describe_test(outcome.score, outcome.seconds, {"timeouts": timeouts}))
         return outcome
 

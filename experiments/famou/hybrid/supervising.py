@@ -6,13 +6,12 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from experiments.famou.hybrid import records
-from experiments.famou.models import Hybrid, Place
+from experiments.famou.models import EVALUATOR_LEASES, Hybrid, Place
 from portal import leases
 from portal.celery import Queue, nudge
 from runs.models import ENDED, RunState
 from runs.recorder import recording
 
-LEASES = "famou-evaluator:"
 FIRST_RESTART_SECONDS, LONGEST_RESTART_SECONDS = 5, 300
 GOOD_WHILE = timedelta(minutes=10)
 
@@ -30,7 +29,7 @@ def wake(run_id: int) -> None:
 
 def sweep() -> None:
     believed_alive = list(Hybrid.objects.filter(alive=True))
-    held = leases.held_names(LEASES)
+    held = leases.held_names(EVALUATOR_LEASES)
     for hybrid in believed_alive:
         if hybrid.lease_name not in held:
             with recording(hybrid.pk) as recorder:
@@ -44,10 +43,10 @@ def sweep() -> None:
 
 
 def may_restart(hybrid: Hybrid) -> bool:
-    wait = min(FIRST_RESTART_SECONDS * 2 ** min(hybrid.starts - 1, 10), LONGEST_RESTART_SECONDS)
-    return not (hybrid.starts and hybrid.started_at) or timezone.now() > hybrid.started_at + timedelta(
-        seconds=wait
-    )
+    if not (hybrid.starts and hybrid.started_at):
+        return True
+    wait: float = min(FIRST_RESTART_SECONDS * 2 ** min(hybrid.starts - 1, 10), LONGEST_RESTART_SECONDS)
+    return timezone.now() > hybrid.started_at + timedelta(seconds=wait)
 
 
 def started(run_id: int, where: str) -> None:
