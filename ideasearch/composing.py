@@ -113,15 +113,18 @@ def _served(actor: User, team: Team, name: str, values: dict[str, Any], base: Re
             actor=actor, team=team, model=model, save_connection=values.get("save_connection", False), **where
         )
 
+    vendors = connection_kinds.named(fleet.DEFAULT_PROVIDER).vendor_address
     if (keys := values.get("api_keys")) is not None:
-        vendors = connection_kinds.named(fleet.DEFAULT_PROVIDER).vendor_address
         return [
             choose(entry.model, base_url=entry.base_url or vendors, api_key=entry.api_key)
             for entry in entries_for(name, keys)
         ]
     where = {key: values[key] for key in ("connection", "base_url", "api_key") if key in values}
-    if name in base.temperatures and not ("connection" in where or (where and "models" in values)):
-        earlier = [model for model in base.models if model.label == name]
+    earlier = [model for model in base.models if model.label == name]
+    # A key that merely happens to be exported must not move a model, and its prompts, to OpenAI.
+    has_new_key = "api_key" in where and all(fleet.address_of(model) == vendors for model in earlier)
+    moves = "connection" in where or ("models" in values and ("base_url" in where or has_new_key))
+    if earlier and not moves:
         fleet.require_may_spend(actor, earlier)
         return earlier
     return [choose(name, **where)]

@@ -30,6 +30,15 @@ def test_an_empty_base_url_means_openai_and_not_the_teams_connection(member, con
     assert (model.name, found.address, found.key) == ("stub", "https://api.openai.com/v1", "from-the-file")
 
 
+def test_an_exported_key_does_not_move_an_earlier_searchs_model_to_openai(member, connected, station):
+    keys = {"A": [{"api_key": "mine", "base_url": f"{station.url}/v1", "model": "stub"}]}
+    run = launch(member, example="pi", models="A", api_keys=keys)
+
+    again = launch(member, like_run=run.pk, models="A", api_key="exported")
+
+    assert again.search.plan.models == run.search.plan.models
+
+
 def test_two_keys_for_one_address_are_not_saved_as_one(owner, connected, station):
     keys = {name: [{"api_key": name, "base_url": f"{station.url}/v1", "model": name}] for name in "AB"}
 

@@ -107,6 +107,27 @@ def test_a_search_in_which_every_evaluation_failed_is_a_failure(portal):
     assert "No proposal was valid" in portal.ended(run)["error"]
 
 
+def test_output_does_not_hide_why_a_search_with_no_database_failed(portal, tmp_path):
+    (tmp_path / "score.py").write_text("def evaluate(idea):\n    return {'score': 0, 'error_info': 'No.'}")
+    flags = [
+        "search",
+        "--example",
+        "pi",
+        "--models",
+        "tuner",
+        "--islands",
+        "1",
+        "--cycles",
+        "1",
+        "--interactions",
+        "1",
+    ]
+
+    refusal = portal.refusal(*flags, "--evaluator", tmp_path / "score.py", "--output", tmp_path)
+
+    assert "No proposal was valid" in refusal["msg"]
+
+
 def test_a_magnus_search_writes_the_original_directory_and_seeds_a_round_on_the_fleet(
     portal, station, succeed, pi, tmp_path
 ):

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
@@ -111,6 +112,10 @@ def test_the_real_magnus_command_passes_launch_status_result_and_action(station,
     succeed(job)
 
     assert job.id in launched
-    assert "Success" in magnus("job", "status", job.id)
-    assert json.loads(VERDICT)["best_idea"] in magnus("job", "result", job.id)
-    assert job.action.split()[2] in magnus("job", "action", job.id)
+    with ThreadPoolExecutor() as pool:
+        status, result, action = pool.map(
+            lambda part: magnus("job", part, job.id), ["status", "result", "action"]
+        )
+    assert "Success" in status
+    assert json.loads(VERDICT)["best_idea"] in result
+    assert job.action.split()[2] in action
