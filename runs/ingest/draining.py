@@ -36,7 +36,7 @@ def sweep() -> None:
     unheard = Origin.objects.filter(liveness=Liveness.RUNNING, heard_at__lt=timezone.now() - REPORT_LIFETIME)
     if (unheard := unheard.exclude(DUE)).exists():
         scanning.want(unheard)
-    if _due().exists() or _unread_archives().exists():
+    if _has_work():
         nudge(Queue.INGEST, "ingest.drain")
 
 
@@ -47,8 +47,14 @@ def drain() -> None:
 
 def _start_one() -> bool:
     """A machine does one first reading at a time, which leaves a process free to keep live runs live."""
+    if not _has_work():
+        return False
     with leases.hold(f"ingest-first:{socket.gethostname()}") as lease:
         return bool(lease) and (any(map(_read_archive, _unread_archives())) or _read_one(_due()))
+
+
+def _has_work() -> bool:
+    return _due().exists() or _unread_archives().exists()
 
 
 def _due() -> QuerySet[Origin]:

@@ -38,6 +38,7 @@ def view(folder: Path, port: int | None, no_browser: bool) -> None:
         url = f"http://127.0.0.1:{port}"
         os.environ.update(SKERRY_HOME=store, SKERRY_COOKIE_PREFIX=f"skerry_view_{port}")
         tempfile.tempdir = store  # workers that are stopped short leave their scratch files
+        _create_tables()
         operator = boot.prepare()
         from django.db import connection
 
@@ -62,6 +63,17 @@ def view(folder: Path, port: int | None, no_browser: bool) -> None:
 
         started: Callable[[], None] = threading.Thread(target=show, daemon=True).start
         supervisor.supervise(programs.whole_portal(listener, [Queue.CONTROL, Queue.INGEST]), started=started)
+
+
+def _create_tables() -> None:
+    """Straight from the models, which is several times quicker. This store will never be migrated."""
+    boot.load_django()
+    from django.apps import apps
+    from django.conf import settings
+    from django.core.management import call_command
+
+    settings.MIGRATION_MODULES = dict.fromkeys(apps.app_configs)
+    call_command("migrate", run_syncdb=True, verbosity=0)
 
 
 def _about_reading(variable: str) -> bool:

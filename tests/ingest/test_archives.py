@@ -1,8 +1,10 @@
 import io
+import re
 import zipfile
 
 import pytest
 from django.core.files.storage import default_storage
+from django.core.files.uploadedfile import SimpleUploadedFile
 
 from runs.ingest import draining, services
 from runs.models import Run
@@ -28,6 +30,20 @@ def read(feed):
     draining.drain()
     feed.refresh_from_db()
     return feed
+
+
+def test_a_run_uploaded_on_the_page_shows_its_damage(client, member, team, toy_format):
+    client.force_login(member)
+    file = SimpleUploadedFile("a.zip", zipped({"运行/toy.json": "{}", "运行/calls/<b>.json": "{"}))
+    assert "/imports/new/" in client.get("/runs/new/").text
+
+    feed_page = client.post("/imports/new/", {"file": file, "team": team.name}).url
+    draining.drain()
+
+    run_page = Run.objects.get(name="运行").get_absolute_url()
+    assert run_page in client.get(feed_page).text
+    assert "See which" in client.get(run_page).text
+    assert re.search("&lt;b&gt;.json.*not valid JSON", client.get(f"{run_page}source/").text, re.DOTALL)
 
 
 def test_an_archive_is_not_kept_once_read_and_gives_the_same_run_again(upload):

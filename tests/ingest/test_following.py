@@ -153,7 +153,10 @@ def test_a_run_that_may_be_live_is_looked_at_between_searches(folder, follow, mo
     assert Run.objects.get(name="first").candidate_count == 1
 
 
-def test_a_run_sent_from_its_own_folder_is_the_one_sent_from_around_it(folder, mirror, wire, owner):
+def test_a_run_sent_from_its_own_folder_is_the_one_sent_from_around_it(
+    folder, mirror, wire, owner, monkeypatch
+):
+    monkeypatch.setattr("runs.ingest.folders.SETTLING_SECONDS", 0)
     send(mirror)
     append(folder / "trials.jsonl", trial("a", 1))
 

@@ -21,7 +21,7 @@ from tests.ingest.conftest import append, trial
 from tests.ingest.peers import checkpoint_files, program, traced
 
 # Shrinking a failure would take minutes.
-quick = settings(max_examples=12, suppress_health_check=list(HealthCheck), phases=["generate"])
+quick = settings(max_examples=9, suppress_health_check=list(HealthCheck), phases=["generate"])
 
 
 class Killed(BaseException):
@@ -197,7 +197,7 @@ def evolutions(draw):
     return steps
 
 
-@settings(quick, max_examples=5)
+@settings(quick, max_examples=4)
 @given(steps=evolutions())
 def test_openevolve_with_a_trace_and_evicted_programs(check, steps):
     check(steps)

@@ -78,20 +78,6 @@ def test_an_archive_is_imported_by_the_command(portal, growing, tmp_path):
     assert (run["name"], run["candidates"]) == ("results", 1)
 
 
-def test_an_uploaded_run_shows_its_damage(page, growing, tmp_path):
-    (growing[0] / "checkpoints/checkpoint_0/programs/<b>.json").write_text("{")
-    archive = shutil.make_archive(tmp_path / "upload", "zip", tmp_path / "运行")
-
-    page.goto("/runs/new/")
-    page.get_by_role("link", name="Import runs").click()
-    page.get_by_label("Archive").set_input_files(archive)
-    page.get_by_role("button", name="Upload").click()
-    page.get_by_role("link", name="growing").click()
-    page.get_by_role("link", name="See which").click()
-
-    page.get_by_role("row", name=re.compile("<b>.json.*not valid JSON")).wait_for()
-
-
 def test_a_growing_run_updates_its_page_until_updates_are_paused(page, portal, growing):
     folder, grow = growing
     page.goto("/imports/roots/new/")
