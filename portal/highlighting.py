@@ -1,6 +1,7 @@
 """Source code and diffs as escaped, coloured HTML."""
 
 import difflib
+from functools import lru_cache
 
 import pygments
 from django.utils.safestring import SafeString, mark_safe
@@ -13,10 +14,13 @@ MOST_TO_LEX = 100_000
 LONGEST_LINE_TO_LEX = 2_000
 MOST_LINES_TO_MATCH = 3_000
 
+# Each search reads the entry points of every installed package.
+_lexer_for = lru_cache(maxsize=256)(find_lexer_class_for_filename)
+
 
 def highlighted(text: str, filename: str) -> SafeString:
     tame = len(text) <= MOST_TO_LEX and max(map(len, text.split("\n"))) <= LONGEST_LINE_TO_LEX
-    lexer = (find_lexer_class_for_filename(filename) if tame else None) or TextLexer
+    lexer = (_lexer_for(filename) if tame else None) or TextLexer
     numbered = tame and not filename.endswith(".diff")
     formatter = HtmlFormatter(cssclass="sk-code", linenos="inline" if numbered else False)
     return mark_safe(pygments.highlight(text, lexer(stripnl=False), formatter))
