@@ -25,18 +25,11 @@ from tests.factor_agent.synthetic.campaign import write_run
 
 PAGES = [
     *("", "?sort=room", "trials/", "trials/?page=1000", "trials/?q=decaylinear", "trials/?q=nowhere"),
-    *(
-        "trials/?kind=weak&ordering=-score",
-        "trials/T1-01/",
-        "rounds/",
-        "family/",
-        "llm/",
-        "llm/2/",
-        "memory/",
-    ),
+    *("trials/?kind=weak&ordering=-score", "trials/T1-01/", "rounds/", "family/", "llm/", "llm/2/"),
+    "memory/",
     *("setup/", "factors/selection/", "factors/refusals/", "overview/", "candidates/"),
 ]
-APPENDS = 6
+APPENDS = 3
 SETTLING_SECONDS = 4  # a file that was just written is looked at once more
 
 
@@ -89,6 +82,7 @@ def append_call(folder: Path, round_number: int) -> str:
 
 def cpu_while(portal: ServedPortal, act: Callable[[], object]) -> float:
     samples = []
+    time.sleep(SETTLING_SECONDS)
     for _ in range(APPENDS):
         before = tree_cpu(psutil.Process(portal.pid))
         act()
@@ -98,23 +92,20 @@ def cpu_while(portal: ServedPortal, act: Callable[[], object]) -> float:
 
 
 def one_event(portal: ServedPortal, run: int, folder: Path) -> tuple[float, float]:
-    """CPU seconds beyond idling, and the longest wait until a page that is fetched shows it."""
+    """CPU seconds, idling included, and the longest wait until a page that is fetched shows it."""
     number = portal.get(f"/api/v1/factor-agent/runs/{run}/version/")["rounds"]
 
     def shown() -> float:
         text = append_call(folder, number)
         return seconds_until(lambda: text in portal.api.get(f"/runs/{run}/rounds/?round={number}").text, 0.1)
 
-    idle = cpu_while(portal, lambda: None)
-    cpu = cpu_while(portal, lambda: append_call(folder, number)) - idle
-    longest = max(shown() for _ in range(APPENDS))
-    time.sleep(SETTLING_SECONDS)
-    return cpu, longest
+    cpu = cpu_while(portal, lambda: append_call(folder, number))
+    return cpu, max(shown() for _ in range(APPENDS))
 
 
 def page_seconds(portal: ServedPortal, address: str) -> float:
     return statistics.median(
-        portal.api.get(address).raise_for_status().elapsed.total_seconds() for _ in range(9)
+        portal.api.get(address).raise_for_status().elapsed.total_seconds() for _ in range(5)
     )
 
 
@@ -138,11 +129,12 @@ def main(rounds: int) -> None:
         for address in ["/factor-agent/", *(f"/runs/{large_run}/{page}" for page in PAGES)]:
             table.add_row(address, f"{1000 * page_seconds(portal, address):.0f} ms")
 
-        for size, run, folder in ((100 * rounds, large_run, large), (50, follow(portal, small)[0], small)):
+        runs = (100 * rounds, large_run, large), (50, follow(portal, small)[0], small)
+        idle = cpu_while(portal, lambda: None)
+        for size, run, folder in runs:
             cpu, seconds = one_event(portal, run, folder)
-            table.add_row(
-                f"One event, {size:,} trials", f"{1000 * cpu:.0f} ms of CPU, shown within {seconds:.1f} s"
-            )
+            figures = f"{1000 * (cpu - idle):.0f} ms of CPU, shown within {seconds:.1f} s"
+            table.add_row(f"One event, {size:,} trials", figures)
     Console().print(table)
 
 

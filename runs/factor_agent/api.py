@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from typing import Any, cast
 
-import orjson
 from django import forms
 from django.db.models import QuerySet
 from django.http import Http404
@@ -33,6 +32,7 @@ from runs.factor_agent.views import (
     trials,
 )
 from runs.factor_agent.views.limits import LimitsByRound
+from runs.ingest.contract import parse_json
 
 Handler = Callable[..., Response]
 TRIAL = r"trials/(?P<name>T[0-9]+-[0-9]+)"
@@ -71,11 +71,15 @@ def described(
     return extend_schema(operation_id=f"factor_agent_{name}", parameters=parameters, responses=view)
 
 
-def as_json(view: BaseModel | None) -> Any:
-    """By way of text, where pydantic writes null for any NaN among the keys that Skerry does not know."""
+def answer(view: BaseModel | None) -> Response:
     if view is None:
         raise Http404
-    return orjson.loads(view.model_dump_json())
+    return Response(as_json(view))
+
+
+def as_json(view: BaseModel) -> Any:
+    """By way of text, where pydantic writes null for any NaN among the keys that Skerry does not know."""
+    return parse_json(view.model_dump_json())
 
 
 class CampaignViewSet(viewsets.ViewSet):
@@ -110,12 +114,12 @@ class CampaignViewSet(viewsets.ViewSet):
 
     @described("run", overview.RunView)
     def retrieve(self, request: Request, pk: str) -> Response:
-        return Response(as_json(overview.run_view(self.campaign(), timezone.now())))
+        return answer(overview.run_view(self.campaign(), timezone.now()))
 
     @endpoint("version", "version", health.RunSummary)
     def version(self, request: Request, pk: str) -> Response:
         """Cheap to poll: `version` grows whenever the run changes."""
-        return Response(as_json(health.summary(self.campaign())))
+        return answer(health.summary(self.campaign()))
 
     @endpoint("sightings", "sightings", search.Sighting, FingerprintQuery, paged=True, detail=False)
     def sightings(self, request: Request) -> Response:
@@ -140,26 +144,22 @@ class CampaignViewSet(viewsets.ViewSet):
     @endpoint("trial", TRIAL, trials.TrialDetail)
     def trial(self, request: Request, pk: str, name: str) -> Response:
         campaign = self.campaign()
-        return Response(
-            as_json(trials.detail(campaign, trials.find(campaign, name), LimitsByRound(campaign)))
-        )
+        return answer(trials.detail(campaign, trials.find(campaign, name), LimitsByRound(campaign)))
 
     @endpoint("trial_ic", f"{TRIAL}/ic", trials.TrialIC)
     def ic(self, request: Request, pk: str, name: str) -> Response:
         campaign = self.campaign()
-        return Response(as_json(trials.daily_ic(campaign, trials.find(campaign, name))))
+        return answer(trials.daily_ic(campaign, trials.find(campaign, name)))
 
     @endpoint("trial_lineage", f"{TRIAL}/lineage", lineage.Lineage)
     def family(self, request: Request, pk: str, name: str) -> Response:
         campaign = self.campaign()
-        return Response(
-            as_json(lineage.lineage(campaign, trials.find(campaign, name), LimitsByRound(campaign)))
-        )
+        return answer(lineage.lineage(campaign, trials.find(campaign, name), LimitsByRound(campaign)))
 
     @endpoint("lineage", "lineage", lineage.LineageGraph, lineage.LineageQuery)
     def graph(self, request: Request, pk: str) -> Response:
         campaign, query = self.campaign(), read_query(lineage.LineageQuery, request)
-        return Response(as_json(lineage.graph(campaign, LimitsByRound(campaign), **query)))
+        return answer(lineage.graph(campaign, LimitsByRound(campaign), **query))
 
     @endpoint("refusals", "refusals", outcomes.Refusal, paged=True)
     def refusals(self, request: Request, pk: str) -> Response:
@@ -173,7 +173,7 @@ class CampaignViewSet(viewsets.ViewSet):
         """With its first hundred trials. `trials/?refusal=` lists them all."""
         campaign = self.campaign()
         group = get_object_or_404(outcomes.refusal_groups(campaign), key=key)
-        return Response(as_json(outcomes.refusal_detail(campaign, group)))
+        return answer(outcomes.refusal_detail(campaign, group))
 
     @endpoint("factors", "factors", factors.Factor, factors.FactorQuery, paged=True)
     def accepted(self, request: Request, pk: str) -> Response:
@@ -185,18 +185,17 @@ class CampaignViewSet(viewsets.ViewSet):
     @endpoint("selection", "selection", factors.Selection, factors.SelectionQuery)
     def selection(self, request: Request, pk: str) -> Response:
         campaign, query = self.campaign(), read_query(factors.SelectionQuery, request)
-        return Response(as_json(factors.selection(campaign, acceptance.acceptance(campaign), **query)))
+        return answer(factors.selection(campaign, acceptance.acceptance(campaign), **query))
 
     @endpoint("report", f"reports/(?P<report_id>{ID})", acceptance.ComparisonDetail)
     def report(self, request: Request, pk: str, report_id: str) -> Response:
-        return Response(
-            as_json(acceptance.comparison_detail(get_object_or_404(self.campaign().reports, pk=report_id)))
-        )
+        return answer(acceptance.comparison_detail(get_object_or_404(self.campaign().reports, pk=report_id)))
 
     @endpoint("rounds", "rounds", rounds.RoundTotals, paged=True)
     def round_totals(self, request: Request, pk: str) -> Response:
         campaign = self.campaign()
-        return self.page(rounds.totals(campaign, LimitsByRound(campaign)))
+        written = campaign.rounds_written.order_by("number")
+        return self.page(written, lambda part: rounds.totals(part, LimitsByRound(campaign)))
 
     @endpoint("round", "rounds/(?P<number>[0-9]{1,9})", rounds.RoundView)
     def round(self, request: Request, pk: str, number: str) -> Response:
@@ -204,7 +203,7 @@ class CampaignViewSet(viewsets.ViewSet):
         campaign = self.campaign()
         if not 1 <= int(number) <= rounds.last_round(campaign):
             raise Http404
-        return Response(as_json(rounds.round_view(campaign, int(number), LimitsByRound(campaign))))
+        return answer(rounds.round_view(campaign, int(number), LimitsByRound(campaign)))
 
     @endpoint("calls", "calls", calls.RoundCall, paged=True)
     def call_rows(self, request: Request, pk: str) -> Response:
@@ -213,11 +212,11 @@ class CampaignViewSet(viewsets.ViewSet):
     @endpoint("call", f"calls/(?P<key>{calls.CALL_KEY})", calls.LLMCall)
     def call(self, request: Request, pk: str, key: str) -> Response:
         """By its file's number, by `dropped-<number>`, or by the key that lists give."""
-        return Response(as_json(calls.read_call(self.campaign(), key)))
+        return answer(calls.read_call(self.campaign(), key))
 
     @endpoint("tokens", "tokens", calls.TokenUse)
     def tokens(self, request: Request, pk: str) -> Response:
-        return Response(as_json(calls.token_use(self.campaign())))
+        return answer(calls.token_use(self.campaign()))
 
     @endpoint("memory", "memory", files.MemoryVersion, paged=True)
     def memory(self, request: Request, pk: str) -> Response:
@@ -226,7 +225,7 @@ class CampaignViewSet(viewsets.ViewSet):
 
     @endpoint("files", "files", files.RunFiles)
     def run_files(self, request: Request, pk: str) -> Response:
-        return Response(as_json(files.run_files(self.campaign())))
+        return answer(files.run_files(self.campaign()))
 
 
 router = routers.SimpleRouter()

@@ -9,6 +9,7 @@ Figure = Annotated[float | None, AfterValidator(lambda x: x if x is not None and
 """factor-agent writes NaN for what it could not measure."""
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 Statistics = dict[str, Figure]
+ROLES = ("distiller", "planner", "proposer", "reviewer")
 
 
 class Open(BaseModel):

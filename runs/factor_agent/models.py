@@ -45,6 +45,12 @@ class Campaign(Scoped):
     def snapshot(self) -> formats.Snapshot:
         return formats.Snapshot.model_validate_json(self.snapshot_text)
 
+    @cached_property
+    def round_logs(self) -> dict[int, formats.RoundLog]:
+        state = self.documents.filter(kind=DocumentKind.STATE).first()
+        log = formats.State.model_validate_json(state.text).log if state else []
+        return {entry.round: entry for entry in log}
+
     @property
     def stop(self) -> formats.Stop | None:
         """The state file's stop, unless it is left over from before a resume."""
@@ -87,7 +93,11 @@ class Trial(models.Model):
         constraints = [models.UniqueConstraint(fields=["campaign", "number"], name="factor_trial_number")]
         indexes = [
             models.Index(fields=["campaign", "round", "slot"], name="factor_trial_by_id"),
-            models.Index(fields=["campaign", "kind", "number"], name="factor_trial_funnel"),
+            # The figures are there so that one kind is sorted without reading its rows.
+            models.Index(
+                fields=["campaign", "kind", "number", "round", "score", "correlation", "coverage"],
+                name="factor_trial_funnel",
+            ),
             models.Index(
                 fields=["campaign", "-score", "number"],
                 condition=Q(score__isnull=False),

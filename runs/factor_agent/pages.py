@@ -15,6 +15,7 @@ from runs.factor_agent.views.limits import LimitsByRound
 from runs.models import Run
 
 SIGHTINGS_SHOWN = 6
+MOST_FACTORS_TO_PASTE = 600
 
 
 def _show(request: PageRequest, campaign: Campaign, name: str, title: str, **context: Any) -> HttpResponse:
@@ -97,13 +98,18 @@ def report(request: PageRequest, pk: int, report_id: int) -> HttpResponse:
 def selection(request: PageRequest, pk: int) -> HttpResponse:
     campaign, query = find(Campaign, request, pk), cleaned(factors.SelectionQuery(request.GET))
     reports = acceptance.acceptance(campaign)
+    if "download" in request.GET:
+        code = factors.selection(campaign, reports, **query).snippet
+        saved = {"Content-Disposition": 'attachment; filename="selection.py"'}
+        return HttpResponse(code, content_type="text/x-python; charset=utf-8", headers=saved)
+    few = campaign.accepted <= MOST_FACTORS_TO_PASTE
     return _show(
         request,
         campaign,
         "selection",
         "Select factors",
         page=paged(request, factors.Factors(campaign, LimitsByRound(campaign), reports, "round")),
-        selection=factors.selection(campaign, reports, **query),
+        selection=factors.selection(campaign, reports, **query) if few else None,
         acceptance=reports,
         without=query["without"].split(","),
     )

@@ -27,10 +27,12 @@ class Tokens(BaseModel):
             reasoning=call.reasoning,
         )
 
-    def add(self, other: "Tokens") -> None:
-        for name, count in other:
-            if count is not None:
-                setattr(self, name, (getattr(self, name) or 0) + count)
+    @classmethod
+    def sum(cls, parts: list["Tokens"]) -> Self:
+        known = {
+            name: [n for part in parts if (n := getattr(part, name)) is not None] for name in cls.model_fields
+        }
+        return cls(**{name: sum(counts) for name, counts in known.items() if counts})
 
     @property
     def total(self) -> int | None:
@@ -62,7 +64,7 @@ class Pulse(BaseModel):
             self.phase, self.last_asked = "asking", time
             if event.type == "call_end" and not event.error:
                 self.last_answer = time
-                self.tokens.add(Tokens.of(event))
+                self.tokens = Tokens.sum([self.tokens, Tokens.of(event)])
         elif isinstance(event, formats.RoundEnd):
             if self.round_began:
                 seconds = (time - self.round_began).total_seconds()

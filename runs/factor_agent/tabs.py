@@ -31,6 +31,7 @@ from runs.registries import Describer, Fact, RunTab, describers, tabs
 
 CARDS_A_PAGE = 12
 POINTS_ON_THE_MAP = 600
+ROUNDS_SHOWN = 100
 COMMONEST_REFUSALS = 8
 
 Context = dict[str, Any]
@@ -64,9 +65,8 @@ def trial_table(request: HttpRequest, campaign: Campaign) -> Context:
         "page": page,
         "rows": trials.rows(cast(Any, page.object_list), limits),
     }
-    if (
-        any(query.values()) or page.number > 1
-    ):  # the charts are of the whole run, and would only be in the way
+    # The charts are of the whole run, and would only be in the way.
+    if any(query.values()) or page.number > 1:
         return table
     scored = campaign.trials.filter(evaluated=True).order_by("-number")[:POINTS_ON_THE_MAP]
     return table | {
@@ -81,9 +81,11 @@ def trial_table(request: HttpRequest, campaign: Campaign) -> Context:
 def round_stepper(request: HttpRequest, campaign: Campaign) -> Context:
     last, limits = rounds.last_round(campaign), LimitsByRound(campaign)
     number = min(cleaned(RoundQuery(request.GET))["round"] or last, last)
+    first = min(number - ROUNDS_SHOWN // 2, campaign.rounds - ROUNDS_SHOWN)
+    around = campaign.rounds_written.filter(number__gt=first).order_by("number")[:ROUNDS_SHOWN]
     return {
         "last": last,
-        "totals": rounds.totals(campaign, limits),
+        "totals": rounds.totals(around, limits),
         "view": rounds.round_view(campaign, number, limits) if number else None,
     }
 

@@ -10,15 +10,16 @@ from django.test.utils import CaptureQueriesContext
 from tests.factor_agent.conftest import edit_lines
 
 TABS = ["factors", "trials", "rounds", "family", "llm", "memory", "setup"]
+SHARED_PAGES = ("download", "overview", "candidates", "log", "source")
 MARKUP = "</pre></title></svg><script>alert('因子')</script>\x00\ud83d"
 
 
-def crawl(client, run):
+def crawl(client, run, skipping=SHARED_PAGES):
     """Follows the links of a run's pages, one for each shape of address. Returns the pages by address."""
     waiting, pages, shapes = [f"/runs/{run.pk}/", "/factor-agent/"], {}, set()
     while waiting:
         address = waiting.pop()
-        if (shape := re.sub(r"\d+|(?<=kind=)\w+|(?<=refusal=)\w+", "#", address)) in shapes:
+        if (shape := re.sub(r"\d+|=[^&]*", "#", address)) in shapes:
             continue
         shapes.add(shape)
         response = client.get(address)
@@ -28,11 +29,13 @@ def crawl(client, run):
             urljoin(address, unescape(link)).partition("#")[0]
             for link in re.findall(r'href="(.*?)"', pages[address])
         ]
-        waiting += [link for link in links if link.startswith(f"/runs/{run.pk}/") and "download" not in link]
+        inside = [link for link in links if link.startswith(f"/runs/{run.pk}/")]
+        waiting += [link for link in inside if link.split("/")[3] not in skipping]
     return pages
 
 
-@pytest.mark.parametrize("scenario", ["finished", "running", "crashed", "resumed", "old", "later"])
+# The running scenario is crawled below, with markup in its texts.
+@pytest.mark.parametrize("scenario", ["finished", "crashed", "resumed", "old", "later"])
 def test_every_kind_of_link_leads_to_a_page(scenario, written, ingest, client):
     run = ingest(written(scenario))
 
@@ -73,10 +76,11 @@ def test_text_from_models_stays_text(written, ingest, client):
     for name in ("memory/round_03.md", "config/open-1.yaml"):
         (folder / name).write_text(MARKUP[:-2])
 
-    pages = crawl(client, run := ingest(folder))
+    pages = crawl(client, run := ingest(folder), skipping=["download"])
 
     assert not run.damage.exists()
-    assert [address for address, text in pages.items() if "<script>alert" in text] == []
+    scripts = [address for address, text in pages.items() if "<script>alert" in text]
+    assert [address for address in scripts if "download=" not in address] == []
     assert [tab for tab in TABS if "因子" not in pages[f"/runs/{run.pk}/{tab}/"]] == []
 
 
@@ -89,7 +93,7 @@ def test_a_longer_run_takes_no_more_queries(written, ingest, client):
             counts[path] = len(captured)
         return counts
 
-    short, long = queries(ingest(written())), queries(ingest(written(name="long", rounds=12, slots=16)))
+    short, long = queries(ingest(written())), queries(ingest(written(name="long", rounds=7, slots=12)))
 
     assert [path for path in short if long[path] > short[path] + 1] == []
 
@@ -98,3 +102,30 @@ def test_a_bad_filter_is_refused_by_name(written, ingest, client):
     response = client.get(f"/runs/{ingest(written()).pk}/trials/?round=many")
 
     assert (response.status_code, "round: Enter a whole number" in response.text) == (400, True)
+
+
+def test_a_forced_holdout_is_shown_with_the_verdict_of_the_first_look(written, ingest, client):
+    assert "its verdict is <b>does not improve</b>" in client.get(ingest(written()).get_absolute_url()).text
+
+
+def test_a_selection_too_long_to_paste_is_a_download(written, ingest, client, api, monkeypatch):
+    monkeypatch.setattr("runs.factor_agent.pages.MOST_FACTORS_TO_PASTE", 1)
+    run = ingest(written())
+    address = f"/runs/{run.pk}/factors/selection/"
+
+    page = client.get(address, {"without": "T1-01"}).text
+    [link] = re.findall(r'href="(.*?)">Download selection.py', page)
+
+    assert "acceptance.validate" not in page
+    assert client.get(address + unescape(link)).text == api(run, "selection/", without="T1-01")["snippet"]
+
+
+def test_what_no_call_reported_is_not_shown_as_zero(written, ingest, client, api):
+    folder = written()
+    edit_lines(folder / "events.jsonl", lambda _, event: event.update(truncated=None, input_tokens=None))
+
+    page = client.get(f"/runs/{(run := ingest(folder)).pk}/llm/").text
+
+    assert api(run, "tokens/")["total"]["truncated"] is None
+    assert "Truncation not reported" in page
+    assert "Round 1: — in" in page

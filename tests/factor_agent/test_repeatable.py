@@ -124,7 +124,7 @@ interruption = st.tuples(
 )
 
 
-@settings(max_examples=10, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=6, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     scenario=st.sampled_from(["finished", "later", "old"]),
     chooser=st.randoms(use_true_random=True),

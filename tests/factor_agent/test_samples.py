@@ -54,8 +54,10 @@ def test_a_sample_matches_its_expected_figures(name, sample, ingest, api):
     }
     assert running == expected["running"]
 
-    trials = [api(run, f"trials/{row['id']}/") for row in api(run, "trials/")["results"]]
-    assert Counter(f"{trial['status']}/{trial['stage']}" for trial in trials) == expected["outcomes"]
+    rows = api(run, "trials/")["results"]
+    one_of_each = {row["kind"]: row["id"] for row in rows}
+    stages = {kind: api(run, f"trials/{name}/")["stage"] for kind, name in one_of_each.items()}
+    assert Counter(f"{row['status']}/{stages[row['kind']]}" for row in rows) == expected["outcomes"]
     assert len(api(run, "evaluated/")["results"]) == expected["evaluated"]
     assert view["limits"]["threshold"] == pytest.approx(expected["threshold"])
     assert view["limits"]["max_correlation"] == expected["correlation_limit"]

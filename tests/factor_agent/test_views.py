@@ -251,8 +251,19 @@ def test_a_holdout_whose_lock_cannot_be_read_is_not_called_sealed(written, inges
 
 
 def test_factors_sort_by_t_room_and_coverage(written, ingest, api):
-    run = ingest(written())
+    folder = written("resumed")
+    edit_lines(folder / "events.jsonl", lambda _, e: e["type"] == "resume" and e.update(max_correlation=2))
+    run = ingest(folder)
 
     for sort, (check, figure) in {"t": (0, "value"), "room": (1, "margin"), "coverage": (2, "value")}.items():
         found = [each["checks"][check][figure] for each in api(run, "factors/", sort=sort)["results"]]
         assert found == sorted(found, reverse=True), sort
+
+
+def test_any_number_that_a_model_writes_can_be_shown(written, ingest, api):
+    folder = written(rounds=1, scenario="later")
+    edit_lines(
+        folder / "ledger.jsonl", lambda _, line: line.update(candidate={"raw": [float("nan"), 10**400]})
+    )
+
+    assert api(ingest(folder), "trials/T1-01/")["candidate"] == {"raw": [None, 10**400]}

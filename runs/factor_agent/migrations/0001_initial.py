@@ -250,7 +250,7 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name='trial',
-            index=models.Index(fields=['campaign', 'kind', 'number'], name='factor_trial_funnel'),
+            index=models.Index(fields=['campaign', 'kind', 'number', 'round', 'score', 'correlation', 'coverage'], name='factor_trial_funnel'),
         ),
         migrations.AddIndex(
             model_name='trial',

@@ -10,7 +10,7 @@ from django.db.models import Max
 from runs.factor_agent import formats
 from runs.factor_agent.models import CallFile, Campaign
 from runs.factor_agent.reading.text import json_text
-from runs.ingest.contract import Batch, FoundCall, Reading, Store, insert
+from runs.ingest.contract import Batch, Entry, Folder, FoundCall, Reading, Store, insert
 
 LIVE, DROPPED = "llm_log/", "llm_log/dropped/"
 PATTERNS = [f"{folder}[0-9]*-*.json" for folder in (LIVE, DROPPED)]
@@ -68,8 +68,13 @@ def _parse(data: bytes) -> tuple[formats.CallLog, ProviderFacts]:
 
 
 def read(reading: Reading, campaign: Campaign) -> None:
-    for pattern in PATTERNS:
-        for batch in reading.changed(pattern, _parse, never_rewritten=True):
+    now = _Mark(_era(reading, campaign), campaign.settled_calls, campaign.settled_calls)
+    before = _Mark(*reading.recall("call files", ("", 0, 0)))
+    newest = None
+    if before.era == now.era and before.first_settled < before.settled <= now.settled:
+        newest = _files_after(reading.folder, campaign, before.settled)
+    for pattern, among in zip(PATTERNS, (newest, None), strict=True):
+        for batch in reading.changed(pattern, _parse, never_rewritten=True, among=among):
             names = {path.rpartition("/")[2] for path in batch.removed}
             names |= {entry.name for entry, _ in batch.files if entry.path.startswith(DROPPED)}
             # A file that is gone and has no twin was lost rather than moved, so what was read of it stays.
@@ -83,6 +88,39 @@ def read(reading: Reading, campaign: Campaign) -> None:
                     store.remove_calls(gone)
                 if gone or batch.files:
                     _write(store, campaign, batch)
+    if before.era == now.era:
+        now = now._replace(first_settled=before.first_settled)
+    if now != before:
+        with reading.commit():
+            reading.remember("call files", now)
+
+
+class _Mark(NamedTuple):
+    """While one opening is seen to go from round to round, its settled files stay as they are."""
+
+    era: str
+    first_settled: int
+    settled: int
+
+
+def _era(reading: Reading, campaign: Campaign) -> str:
+    """Changes at a resume, which uses numbers again, and when the campaign ends."""
+    dropped = reading.folder.stat(DROPPED.rstrip("/"))
+    signs = len(campaign.snapshot.versions), campaign.pulse.openings, dropped and dropped.stamp
+    return str((*signs, campaign.stop))
+
+
+def _files_after(folder: Folder, campaign: Campaign, settled: int) -> list[Entry] | None:
+    """Found by their names, which run without gaps. None if anything says that there may be others."""
+    found: list[Entry] = []
+    while True:
+        names = (f"{LIVE}{settled + len(found) + 1:06}-{role}.json" for role in formats.ROLES)
+        if not (entry := next(filter(None, map(folder.stat, names)), None)):
+            break
+        found.append(entry)
+    beyond = campaign.calls.filter(number__gt=settled + len(found), dropped=False).exists()
+    whole = campaign.callfiles.filter(dropped=False, number__lte=settled).count() == settled
+    return found if campaign.pulse.opening and whole and not beyond else None
 
 
 def _write(store: Store, campaign: Campaign, batch: Batch[tuple[formats.CallLog, ProviderFacts]]) -> None:

@@ -15,6 +15,7 @@ from runs.ingest.contract import Reading, Store, insert
 
 FILE = "events.jsonl"
 _EVENT_START = b'{"schema": 1, "type":'
+_STOPS_BETWEEN_ROUNDS = ("max_rounds", "max_trials", "patience")
 _CALL_COLUMNS = [column.attname for column in Call._meta.concrete_fields if not column.primary_key]
 
 
@@ -85,11 +86,20 @@ class _Changes:
         elif isinstance(event, formats.Stopped):
             self.flush()
             last = campaign.attempts.filter(opening=self.pulse.openings).order_by("round").last()
-            if last and not last.ended:
+            if last and not last.ended and event.by not in _STOPS_BETWEEN_ROUNDS:
                 self._drop_after(last.round - 1)
         else:
+            if isinstance(event, formats.CallEvent) and (event.type, event.call) == ("call_start", 1):
+                self._make_up_for_a_lost_resume(event)
             self._play(self._playing(event), event)
         self.pulse.follow(event)
+
+    def _make_up_for_a_lost_resume(self, first_call: formats.CallEvent) -> None:
+        """Calls count from 1 at each opening, and would otherwise replace those of the one before."""
+        self.flush()
+        if self.pulse.opening and self.campaign.calls.filter(opening=self.pulse.openings).exists():
+            resume = {"type": "resume", "time": first_call.time, "rounds": max(0, first_call.round - 1)}
+            self.fold(self.pulse.opening.model_copy(update=resume))
 
     def _drop_after(self, written: int) -> None:
         self.flush()

@@ -14,21 +14,10 @@ from runs.ingest.contract import Chunk, FoundCandidate, FoundEvaluation, Reading
 
 FILE = "ledger.jsonl"
 _ROUND_OF_DAMAGED = re.compile(rb'\{"round": ([0-9]{1,9}),')
-_COLUMNS = (
-    *(
-        "campaign",
-        "number",
-        "round",
-        "slot",
-        "status",
-        "kind",
-        "symptoms",
-        "evaluated",
-        "score",
-        "correlation",
-    ),
-    *("coverage", "parent", "action", "mechanism", "refusal", "fingerprint", "description", "words"),
-)
+_COLUMNS = [
+    *("campaign", "number", "round", "slot", "status", "parent", "action", "mechanism", "fingerprint"),
+    *("kind", "symptoms", "refusal", "evaluated", "score", "correlation", "coverage", "description", "words"),
+]
 _SHARED_METRICS = ("ic_mean", "ic_t", "partial_ic_mean", "partial_ic_t", "nearest_correlation", "coverage")
 _NO_DIRECTION = formats.Direction()
 
@@ -58,7 +47,7 @@ def read(reading: Reading, campaign: Campaign) -> None:
         # A resume removes the lines of an uncounted round, so the cursor never passes the first of them.
         uncounted = next((line for line in whole.lines if line.value.line.round > campaign.rounds), None)
         chunk = whole.before(uncounted) if uncounted else whole
-        slots = _Slots(*(() if chunk.restarted else reading.recall("last slot", ())))
+        slots = _Slots(campaign, *(() if chunk.restarted else reading.recall("last slot", ())))
         found = list(slots.number(chunk))
         with reading.commit(chunk) as store:
             if chunk.restarted:
@@ -84,8 +73,8 @@ def _forget(reading: Reading, store: Store, campaign: Campaign) -> None:
 class _Slots:
     """A slot is a line's place in its round. A damaged line keeps its own, so that later ids stay true."""
 
-    def __init__(self, round_number: int = 0, slot: int = -1) -> None:
-        self.round, self.slot = round_number, slot
+    def __init__(self, campaign: Campaign, round_number: int = 0, slot: int = -1) -> None:
+        self._campaign, self.round, self.slot = campaign, round_number, slot
 
     def number(self, chunk: Chunk[Parsed]) -> Iterator[tuple[int, Parsed]]:
         whole = {line.number: line.value for line in chunk.lines}
@@ -98,8 +87,13 @@ class _Slots:
                     f"A trial of round {parsed.line.round} cannot follow round {self.round}."
                 )
             elif number in chunk.damage:
-                claim = _ROUND_OF_DAMAGED.match(text)
-                self._next(self.round + 1 if claim and int(claim[1]) == self.round + 1 else self.round)
+                self._next(self.round + self._begins_a_round(text))
+
+    def _begins_a_round(self, damaged: bytes) -> bool:
+        if claim := _ROUND_OF_DAMAGED.match(damaged):
+            return int(claim[1]) == self.round + 1
+        log = self._campaign.round_logs.get(self.round)
+        return not self.round or (log is not None and self.slot + 1 == sum(log.quota.values()))
 
     def _next(self, round_number: int) -> int:
         self.round, self.slot = round_number, self.slot + 1 if round_number == self.round else 0
@@ -139,25 +133,16 @@ def _write(store: Store, campaign: Campaign, found: list[tuple[int, Parsed]], pa
         ended = attempts.values_list("last_event", flat=True).last()
         trials, lines = [], []
         for slot, (line, text) in group:
-            direction, metrics, score = (
-                line.direction or _NO_DIRECTION,
-                line.metrics,
-                measures.score(line.metrics),
-            )
+            direction, metrics = line.direction or _NO_DIRECTION, line.metrics
             parent, counted = parents.find(direction.parent, round_number), tallies.count(number, line)
             searched = [*map(line.text, ("description", "hypothesis", "code")), *counted.known_factors]
             trials.append(
                 (
-                    *(campaign.pk, number, round_number, slot, line.status, counted.kind, counted.symptoms),
-                    *(metrics is not None, score, metrics and measures.largest_correlation(metrics)),
-                    *(metrics and metrics.coverage, parent and parent.number, direction.action),
-                    *(
-                        direction.mechanism_type,
-                        counted.refusal,
-                        line.fingerprint or "",
-                        line.text("description"),
-                    ),
-                    "\n".join(searched).casefold(),
+                    *(campaign.pk, number, round_number, slot, line.status, parent and parent.number),
+                    *(direction.action, direction.mechanism_type, line.fingerprint or ""),
+                    *(counted.kind, counted.symptoms, counted.refusal, metrics is not None),
+                    *(measures.score(metrics), metrics and measures.largest_correlation(metrics)),
+                    *(metrics and metrics.coverage, line.text("description"), "\n".join(searched).casefold()),
                 )
             )
             lines.append((campaign.pk, number, text))

@@ -10,7 +10,9 @@ from django.utils import timezone
 from django.utils.safestring import SafeString
 
 from portal.templatetags.portal import duration
+from runs.factor_agent.formats import ROLES
 from runs.factor_agent.plot import Plot, span, ticks
+from runs.factor_agent.pulse import Tokens
 from runs.factor_agent.templatetags.factor_text import STATISTICS, compact, figure, tone
 from runs.factor_agent.views.acceptance import Comparison
 from runs.factor_agent.views.calls import RoundTokens
@@ -22,16 +24,14 @@ from runs.factor_agent.views.trials import LimitCheck, TrialIC, TrialRow
 register = template.Library()
 
 MOST_BARS = 100
-ROLES = ("distiller", "planner", "proposer", "reviewer")
 SHAPES = {"mutation": "M0-6L6 0 0 6-6 0Z", "refinement": "M-4.5-4.5h9v9h-9Z"}
 
 
 def _tip(trial: TrialRow) -> str:
     return (
         f"{trial.id}: {trial.outcome}\nt {figure(trial.score)}, needed {figure(trial.threshold)}; "
-        f"correlation "
-        f"{figure(trial.largest_correlation)}, limit "
-        f"{figure(trial.correlation_limit)}\n{trial.description[:120]}"
+        f"correlation {figure(trial.largest_correlation)}, limit {figure(trial.correlation_limit)}\n"
+        f"{trial.description[:120]}"
     )
 
 
@@ -163,8 +163,6 @@ def _seeds(report: Comparison, name: str, form: str) -> SafeString:
 @register.simple_tag
 def round_stepper(rounds: list[RoundTotals], shown: int) -> SafeString:
     """The outcomes of the rounds around one, each a link."""
-    first = max(0, min(shown - MOST_BARS // 2, len(rounds) - MOST_BARS))
-    rounds = rounds[first : first + MOST_BARS]
     across = (rounds[0].number - 0.5, max(rounds[-1].number + 1, rounds[0].number + 5) + 0.5)
     plot = Plot("Outcomes by round", across, (0, max(each.trials for each in rounds)), 5)
     if across[0] < shown < across[1]:
@@ -229,14 +227,15 @@ def tokens_by_round(rounds: list[RoundTokens]) -> SafeString:
     bars = []
     for _, grouped in groupby(rounds, key=lambda each: (each.round - 1) // together):
         group = list(grouped)
-        sent, total = (sum(getattr(each.tokens, name) or 0 for each in group) for name in ("input", "total"))
-        bars.append((group[0].round, group[-1].round, sent, total))
+        tokens = Tokens.sum([each.tokens for each in group])
+        bars.append((group[0].round, group[-1].round, tokens, tokens.total or 0))
     across = (rounds[0].round - 0.5, rounds[-1].round + 0.5)
     plot = Plot("Tokens by round", across, (0, 1.05 * max(1, *(total for *_, total in bars))), 11)
     plot.axis_up("Tokens" if together == 1 else f"Tokens in {together} rounds", compact, 1)
     plot.axis_across("Round", smallest_step=1)
-    for first, last, sent, total in bars:
-        tip = f"Round {first}{f' to {last}' * (last > first)}: {sent:,} in, {total - sent:,} out"
+    for first, last, tokens, total in bars:
+        sent, counts = tokens.input or 0, f"{figure(tokens.input, ',')} in, {figure(tokens.output, ',')} out"
+        tip = f"Round {first}{f' to {last}' * (last > first)}: {counts}"
         for style, up in (("bar faint", (0, sent)), ("bar", (sent, total))):
             plot.box((first - 0.36, last + 0.36), up, style, tip, f"../rounds/?round={first}")
     return plot.drawn()

@@ -46,6 +46,7 @@ class HoldoutOpen(BaseModel):
     forced: bool
     report: str | None
     """The address of the report that came of it, if one did and was seen."""
+    verdict: str | None
 
 
 class AcceptanceReports(BaseModel):
@@ -102,7 +103,7 @@ def acceptance(campaign: Campaign) -> AcceptanceReports:
     holdouts = sorted(
         (report for report in reports if report.holdout), key=lambda report: report.opens_before
     )
-    report_of_open = {report.opens_before: report.url for report in every if report.holdout}
+    report_of_open = {report.opens_before: report for report in every if report.holdout}
     lock = campaign.documents.filter(kind=DocumentKind.HOLDOUT_LOCK).first()
     opens = formats.HoldoutLock.model_validate_json(lock.text).opens if lock else []
     return AcceptanceReports(
@@ -118,7 +119,8 @@ def acceptance(campaign: Campaign) -> AcceptanceReports:
                 opened_at=entry.opened_at,
                 code_version=entry.code_version.factor_agent,
                 forced=entry.forced,
-                report=report_of_open.get(place),
+                report=report.url if (report := report_of_open.get(place)) else None,
+                verdict=report.verdict if report else None,
             )
             for place, entry in enumerate(opens)
         ],

@@ -47,7 +47,9 @@ class LLMCall(RoundCall):
 
 class Spending(BaseModel):
     calls: int = 0
-    truncated: int = 0
+    truncated: int | None = None
+    truncation_reported: int = 0
+    """How many of the calls said whether they were truncated."""
     tokens: Tokens = Tokens()
 
 
@@ -140,15 +142,17 @@ def token_use(campaign: Campaign) -> TokenUse:
         by_round = [RoundTokens(round=row["round"], tokens=_summed(row)) for row in rounds]
     total, dropped = Spending(), Spending()
     by_role: dict[tuple[str, str], RoleTokens] = {}
-    counts = {"calls": Count("pk"), "cut": Count("pk", filter=Q(truncated=True))}
+    counts = {"calls": Count("pk"), "cut": Count("pk", filter=Q(truncated=True)), "told": Count("truncated")}
     for row in answered.values("role", "model", "dropped").annotate(**counts, **sums):
         role = by_role.setdefault(
             (row["role"], row["model"]), RoleTokens(role=row["role"], model=row["model"])
         )
         for spending in (total, role, dropped) if row["dropped"] else (total, role):
             spending.calls += row["calls"]
-            spending.truncated += row["cut"]
-            spending.tokens.add(_summed(row))
+            if row["told"]:
+                spending.truncated = (spending.truncated or 0) + row["cut"]
+                spending.truncation_reported += row["told"]
+            spending.tokens = Tokens.sum([spending.tokens, _summed(row)])
     spent = total.tokens.total
     return TokenUse(
         total=total,

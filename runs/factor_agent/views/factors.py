@@ -1,13 +1,12 @@
 """The accepted factors, and the snippet that tests a selection of them."""
 
 import re
-from typing import Any
 
 from django import forms
 from django.db.models import F
 from pydantic import BaseModel
 
-from runs.factor_agent import formats, measures, reasons, snippet
+from runs.factor_agent import formats, reasons, snippet
 from runs.factor_agent.models import Campaign
 from runs.factor_agent.views import trials
 from runs.factor_agent.views.acceptance import AcceptanceReports
@@ -84,23 +83,21 @@ class Factors:
 
     def _numbers(self, part: slice) -> list[int]:
         accepted = self._campaign.trials.filter(kind=reasons.ACCEPTED).order_by("number")
-        if self.sort in ("t", "coverage"):
+        if self.sort == "contribution":
+            found = accepted.values_list("number", "description", "round")
+            gains = {number: self._gain(reasons.label_of(text, at)) for number, text, at in found}
+            return sorted(gains, key=lambda number: (gains[number] is None, -(gains[number] or 0)))[part]
+        if self.sort == "room":
+            room = self._limits.correlation_limit() - F("correlation")
+            accepted = accepted.order_by(room.desc(nulls_last=True), "number")
+        elif self.sort != "round":
             figure = F("score" if self.sort == "t" else "coverage")
             accepted = accepted.order_by(figure.desc(nulls_last=True), "number")
-        if self.sort not in ("contribution", "room"):
-            return list(accepted.values_list("number", flat=True)[part])
-        column = "correlation" if self.sort == "room" else "description"
-        merits = [
-            (n, self._merit(r, value)) for n, r, value in accepted.values_list("number", "round", column)
-        ]
-        merits.sort(key=lambda pair: (pair[1] is None, -(pair[1] or 0)))
-        return [number for number, _ in merits[part]]
+        return list(accepted.values_list("number", flat=True)[part])
 
-    def _merit(self, round_number: int, value: Any) -> float | None:
-        if self.sort == "contribution":
-            row = self._contributions.get((reasons.label_of(value, round_number), "drop_one"))
-            return row.difference.get("rank_ic") if row else None
-        return measures.difference(self._limits[round_number].max_correlation, value)
+    def _gain(self, label: str) -> float | None:
+        row = self._contributions.get((label, "drop_one"))
+        return row.difference.get("rank_ic") if row else None
 
 
 def selection(campaign: Campaign, reports: AcceptanceReports, without: str) -> Selection:

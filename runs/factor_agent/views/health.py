@@ -146,13 +146,8 @@ def _stalled(campaign: Campaign, phase: str | None, now: datetime) -> bool:
     if phase == "asking" and pulse.last_asked:
         return now - pulse.last_asked > STALLED_ASKING
     # The versions that have a trial exponent can evaluate for hours.
-    if (
-        phase == "evaluating"
-        and pulse.last_evaluation
-        and pulse.opening
-        and pulse.opening.trial_exponent is None
-    ):
-        return now - pulse.last_evaluation > STALLED_EVALUATING
+    if phase == "evaluating" and pulse.opening and pulse.opening.trial_exponent is None:
+        return now - (pulse.last_evaluation or now) > STALLED_EVALUATING
     return False
 
 

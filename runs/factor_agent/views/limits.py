@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 
+from django.db.models import Case, FloatField, Value, When
 from pydantic import BaseModel
 
 from runs.factor_agent import formats
@@ -47,6 +48,18 @@ class LimitsByRound:
     def latest(self) -> AdmissionLimits:
         """The last written round's threshold, with the last opening's other limits."""
         return self._limits(self._campaign.rounds, self._campaign.pulse.opening)
+
+    def correlation_limit(self) -> Case:
+        """The limit that a trial faced, for a query."""
+        faced = {number: opening.max_correlation for number, opening in self._openings.items()}
+        quoted = self._campaign.quoted_correlation_limit
+        changes: list[tuple[int, float | None]] = []
+        for number in sorted({0, *self._opening_of, *(number + 1 for number in self._opening_of)}):
+            limit = faced.get(self._opening_of.get(number, 0), quoted)
+            if not changes or limit != changes[-1][1]:
+                changes.append((number, limit))
+        whens = (When(round__gte=number, then=Value(limit)) for number, limit in reversed(changes))
+        return Case(*whens, output_field=FloatField())
 
     def _limits(self, number: int, opening: formats.Opening | None) -> AdmissionLimits:
         threshold, source = self._thresholds.get(number, (None, None))

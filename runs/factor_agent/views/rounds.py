@@ -3,10 +3,11 @@
 from datetime import datetime
 from typing import Any
 
+from django.db.models import QuerySet
 from pydantic import BaseModel
 
 from runs.factor_agent import formats, measures, reasons
-from runs.factor_agent.models import Attempt, Campaign, DocumentKind
+from runs.factor_agent.models import Attempt, Campaign, DocumentKind, Round
 from runs.factor_agent.views import calls, trials
 from runs.factor_agent.views.limits import AdmissionLimits, LimitsByRound
 from runs.ingest.liveness import Liveness
@@ -76,10 +77,8 @@ class RoundTotals(BaseModel):
     threshold: float | None
 
 
-def totals(campaign: Campaign, limits: LimitsByRound) -> list[RoundTotals]:
-    rows = campaign.rounds_written.order_by("number").values(
-        "number", "trials", "evaluated", "accepted", "best_score"
-    )
+def totals(rounds: QuerySet[Round], limits: LimitsByRound) -> list[RoundTotals]:
+    rows = rounds.values("number", "trials", "evaluated", "accepted", "best_score")
     return [RoundTotals(**row, threshold=limits[row["number"]].threshold) for row in rows]
 
 
@@ -107,14 +106,14 @@ def round_view(campaign: Campaign, number: int, limits: LimitsByRound) -> RoundV
     plan = (
         formats.Plan.model_validate(rows[0].plan) if rows and rows[0].plan and not rows[0].dropped else None
     )
-    quota, issues = (plan.quota, plan.issues) if plan else _logged(campaign, number)
+    log = (not plan and campaign.round_logs.get(number)) or formats.RoundLog(round=number)
     graph = campaign.documents.filter(kind=DocumentKind.TRIAL_GRAPH, number=number).first()
     nodes = formats.TrialGraph.model_validate_json(graph.text).nodes if graph else []
     return RoundView(
         round=number,
         limits=limits[number],
-        quota=quota,
-        issues=issues,
+        quota=plan.quota if plan else log.quota,
+        issues=plan.issues if plan else log.plan_issues,
         slots=_slots(campaign, number, limits),
         attempts=attempts,
         picked=plan.picked if plan else [],
@@ -126,12 +125,6 @@ def round_view(campaign: Campaign, number: int, limits: LimitsByRound) -> RoundV
 
 def _is_playing(campaign: Campaign) -> bool:
     return campaign.pulse.opening is not None and campaign.stop is None
-
-
-def _logged(campaign: Campaign, number: int) -> tuple[dict[str, int], list[str]]:
-    state = campaign.documents.filter(kind=DocumentKind.STATE).first()
-    log = formats.State.model_validate_json(state.text).log if state else []
-    return next(((entry.quota, entry.plan_issues) for entry in log if entry.round == number), ({}, []))
 
 
 def _slots(campaign: Campaign, number: int, limits: LimitsByRound) -> list[PlannedSlot]:

@@ -3,8 +3,7 @@
 from typing import Any
 
 from django import forms
-from django.db.models import Count, F, QuerySet, Value
-from django.db.models.functions import StrIndex
+from django.db.models import Count, F, QuerySet
 
 from portal.models import User
 from runs.factor_agent import reasons
@@ -69,7 +68,7 @@ def _search(trials: QuerySet[Trial], text: str) -> QuerySet[Trial]:
         return trials.filter(round=place[0], slot=place[1])
     if len(text) == 64 and text.isalnum():
         return trials.filter(fingerprint=text)
-    return trials.alias(at=StrIndex("words", Value(text.casefold()))).filter(at__gt=0)
+    return trials.filter(words__contains=text.casefold())
 
 
 def same_graph(user: User, fingerprint: str) -> QuerySet[Trial]:

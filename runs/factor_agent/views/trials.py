@@ -92,17 +92,7 @@ def find(campaign: Campaign, name: str) -> Trial:
 
 
 def rows(trials: QuerySet[Trial], limits: LimitsByRound) -> list[TrialRow]:
-    shared = (
-        "number",
-        "parent",
-        "status",
-        "kind",
-        "evaluated",
-        "mechanism",
-        "action",
-        "description",
-        "score",
-    )
+    shared = ("number", "parent", "status", "kind", "evaluated", "mechanism", "action", "description")
     return [
         TrialRow(
             **reference(row.pop("campaign_id"), (number := row.pop("round")), row.pop("slot")),
@@ -112,7 +102,7 @@ def rows(trials: QuerySet[Trial], limits: LimitsByRound) -> list[TrialRow]:
             correlation_limit=limits[number].max_correlation,
             **row,
         )
-        for row in trials.values("campaign_id", "round", "slot", "correlation", *shared)
+        for row in trials.values("campaign_id", "round", "slot", "correlation", "score", *shared)
     ]
 
 
