@@ -175,6 +175,10 @@ def _check_with_sdk(document: Mapping[str, Any], name: str) -> None:
         try:
             ProjectManager().validate_project(folder)
         except FamouCLIError as error:
+            key = ".".join(
+                map(str, getattr(error.__context__, "absolute_path", ()))
+            )  # its message names none
+            said = " ".join(error.message.split())
             raise InvalidArgumentError(
-                f"Famou would refuse {name}. {' '.join(error.message.split())}"
+                f"Famou would refuse {f'{key} in ' if key else ''}{name}. {said}"
             ) from None

@@ -75,7 +75,10 @@ class CloudExperiment:
             self.move("COMPLETED")
             self.report_url = self.cloud.publish("<h1>Report</h1>", "text/html")
 
-    def complete(self):
+    def complete(self, finds=None):
+        """Run to the end, with a new program in each iteration, or only in the last `finds`."""
+        if finds:
+            self.iteration = max(self.iteration, self.max_iterations - finds)
         while self.status != "COMPLETED":
             self.found(f"x = {self.iteration}\n", self.iteration / 10)
 

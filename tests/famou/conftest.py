@@ -86,7 +86,7 @@ class Desk:
                 content_type="application/json",
             )
         self.work()
-        self.cloud.only.complete() if status == "COMPLETED" else self.cloud.only.move(status)
+        self.cloud.only.complete(finds=2) if status == "COMPLETED" else self.cloud.only.move(status)
         self.poll()
         return self.cloud.only
 
@@ -114,5 +114,6 @@ class Desk:
 
 
 @pytest.fixture
-def desk(member, team, cloud, connection):
+def desk(member, team, cloud, connection, settings):
+    settings.WHITENOISE_AUTOREFRESH = True  # or each test client lists every static file first
     return Desk(member, team, cloud)

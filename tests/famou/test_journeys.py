@@ -60,15 +60,16 @@ def test_an_evaluator_on_this_machine_keeps_its_data_here_and_needs_no_key(porta
     launch = ("run", folder, "--backend", "famou", "--evaluator-on", "here", "--yes", "--no-wait")
     run = portal.ask(*launch, **cloud.variables)
     assert f"skerry evaluator {run['id']}" in run["notices"][0]
-    cloud.autopilot, cloud.only.status = False, "RUNNING"
     slow = cloud.only.offer("while True: pass", timeout=0.2)
+    command, path = ("evaluator", str(run["id"]), "--folder", folder), f"runs/{run['id']}/famou/evaluator/"
+    first = portal.post(f"{path}lease/", host="elsewhere")
+    assert "already has an evaluator" in portal.refusal(*command)["msg"]
+    portal.api.post(f"{path}release/", json={"lease": first["lease"]}).raise_for_status()
 
-    command = [portal.program, "evaluator", str(run["id"]), "--folder", folder]
-    with subprocess.Popen(command, env=portal.environment, stderr=subprocess.DEVNULL) as evaluator:
+    with subprocess.Popen(
+        [portal.program, *command], env=portal.environment, stderr=subprocess.DEVNULL
+    ) as evaluator:
         try:
-            eventually(lambda: slow.results)
-            assert "already has an evaluator" in portal.refusal(*command[1:])["msg"]
-            cloud.autopilot = True
             portal.ended(run)
         finally:
             evaluator.terminate()

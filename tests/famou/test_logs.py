@@ -31,7 +31,7 @@ def test_the_clouds_log_joins_the_runs_once(desk):
     copy_until(is_all_in)
     text = desk.client.get(f"/runs/{desk.id}/famou/log/").getvalue().decode()
 
-    assert text.count("iteration 3 scored") == 1
+    assert text.count("iteration 9 scored") == 1
 
 
 def test_a_log_longer_than_the_replay_is_whole_though_nobody_read_it(desk, monkeypatch):
@@ -41,8 +41,8 @@ def test_a_log_longer_than_the_replay_is_whole_though_nobody_read_it(desk, monke
     experiment.log += [f"early {number}" for number in range(30)]
     copy_until(lambda: "early 29" in desk.log)
 
-    experiment.log += [f"late {number}" for number in range(25)]
-    experiment.complete()
+    experiment.log += [f"late {number}" for number in range(30)]
+    experiment.complete(finds=1)
     desk.poll()
     copy_until(is_all_in)
 
@@ -52,7 +52,7 @@ def test_a_log_longer_than_the_replay_is_whole_though_nobody_read_it(desk, monke
 def test_lines_that_are_no_longer_replayed_are_named(desk, monkeypatch):
     monkeypatch.setattr(logs, "SHORT_REPLAY", 2)
     monkeypatch.setattr(logs, "LONGEST_REPLAY", 4)
-    desk.started("COMPLETED")
+    desk.started("COMPLETED").log += ["more"] * 8
 
     copy_until(is_all_in)
 
@@ -72,7 +72,7 @@ def test_the_end_of_one_log_does_not_close_that_of_a_continuation(desk):
     experiment = desk.started("COMPLETED")
     stale = following.experiments().get()
     desk.act("continue", iterations=10, confirm=True)
-    experiment.complete()
+    experiment.complete(finds=1)
     desk.poll()
 
     logs.copy([stale])

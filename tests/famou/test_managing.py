@@ -28,7 +28,7 @@ def test_a_resume_whose_reply_was_lost_never_reaches_the_completed_experiment(de
     experiment = desk.started("PAUSED")
     cloud.fail("ContinueExperiment", DROP_REPLY)
     desk.act("resume")
-    experiment.complete()
+    experiment.complete(finds=1)
 
     desk.work(later=True)
 
@@ -62,7 +62,7 @@ def test_a_deleted_experiment_keeps_its_candidates_and_manifest(desk, cloud):
     desk.act("delete", confirm=True)
     desk.work()
 
-    assert (desk.run["backend_status"], desk.run["candidates"], desk.run["actions"]) == ("DELETED", 10, [])
+    assert (desk.run["backend_status"], desk.run["candidates"], desk.run["actions"]) == ("DELETED", 2, [])
     assert {file["path"] for file in desk.get(f"runs/{desk.id}/famou/manifest/")["files"]} == set(FILES)
 
 
@@ -98,7 +98,7 @@ def test_it_continues_once_whatever_is_lost_or_clicked_twice(desk, cloud, fault,
     for later in (False, False, True, True):
         desk.act("continue", iterations=10, confirm=seal)
         if finishes_meanwhile:
-            experiment.complete()
+            experiment.complete(finds=1)
         desk.poll()
         desk.work(later)
 

@@ -99,6 +99,7 @@ def test_a_failed_estimate_has_one_of_the_five_types_and_no_key(desk, cloud, fau
         ("timeouts: {evaluation_wait_hours: 49}", {}, "1 to 48"),
         ("timeouts: {evaluation_wait_hours: .nan}", {}, "1 to 48"),
         ("timeouts: {other: 1}", {}, "'other' was unexpected"),
+        ("cloud_type:", {}, "refuse cloud_type in config.yaml"),
         ("gpu: true", {}, "gpu"),
         ("cloud_type: Hybrid", {}, "'Hybrid' is not one of"),
         ("cloud_type: hybrid", {"mode": "normal"}, "would upload the evaluator"),
