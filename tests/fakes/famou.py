@@ -42,7 +42,7 @@ class Famou:
         self.extras = {}
         """By action, fields to put over a reply's data."""
         self.files_need_key = False
-        self.changed = threading.Condition()
+        self.lock = threading.Lock()
         self._ids = itertools.count(1)
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.cloud = self
@@ -232,7 +232,7 @@ class _Handler(BaseHTTPRequestHandler):
         cloud, url = self.server.cloud, urlsplit(self.path)
         action = parse_qs(url.query).get("Action", [url.path.rpartition("/")[2]])[0]
         body = self._body()
-        with cloud.changed:
+        with cloud.lock:
             cloud.calls.append(Call(action, body))
             fault = cloud.faults[action].popleft() if cloud.faults[action] else None
             key = self.headers["x-famou-authorization"]
@@ -248,7 +248,6 @@ class _Handler(BaseHTTPRequestHandler):
                 data = cloud._find(body) if action == "GetLogs" else getattr(cloud, action)(body)
             except RefusedError as refusal:
                 return self._envelope(200, code=refusal.args[0], message=refusal.args[1], data=None)
-            cloud.changed.notify_all()
         if fault == DROP_REPLY:
             return self._hang_up()
         if action == "GetLogs":
@@ -269,6 +268,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(200)
         self.send_header("Connection", "close")
         self.end_headers()
+        self.connection.settimeout(0.5)
         cloud, sent = self.server.cloud, max(0, len(experiment.log) - min(playback, 5000))
         while not cloud.closed:
             over, lines = experiment.is_over, experiment.log[sent:]
@@ -278,8 +278,9 @@ class _Handler(BaseHTTPRequestHandler):
                 self.wfile.write(f"data: {json.dumps({'code': 0, 'msg': '', 'data': line})}\n\n".encode())
             if over:
                 return
-            with cloud.changed:
-                cloud.changed.wait(0.2)
+            with contextlib.suppress(TimeoutError):
+                self.connection.recv(1)  # returns only when the client hangs up
+                return
 
     def _hang_up(self):
         self.close_connection = True
