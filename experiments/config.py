@@ -3,7 +3,7 @@
 import difflib
 import posixpath
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import ErrorDetails
@@ -52,6 +52,9 @@ class FleetOptions(_Section):
     model_config = ConfigDict(extra="forbid")
 
     model: str | None = Field(default=None, pattern=r"^\S+$", max_length=200, description="a model's name")
+    other_models: list[Annotated[str, Field(pattern=r"^\S+$", max_length=200)]] = Field(
+        default=[], max_length=19, description="a list of up to 19 models' names"
+    )
     temperature: float | None = Field(default=None, ge=0, le=2, description="a number from 0 to 2")
     max_tokens: Annotated[int | None, _whole(1)] = None
     model_timeout_seconds: Seconds = 600
@@ -59,6 +62,25 @@ class FleetOptions(_Section):
     seed: Annotated[int | None, _whole(0, 2**31 - 1)] = None
     examples: Annotated[int, _whole(0, 10)] = 2
     migration_interval: Annotated[int, _whole(1)] = 10
+    also_evolve: list[FilePath] = Field(
+        default=[], max_length=50, description="a list of up to 50 paths of files inside the folder"
+    )
+    edits: list[Literal["diff", "rewrite", "crossover"]] = Field(
+        default=["diff", "rewrite", "crossover"],
+        min_length=1,
+        description="a list of diff, rewrite or crossover",
+    )
+    repairs: Annotated[int, _whole(0, 10)] = 1
+    features: list[str] | None = Field(
+        default=None, max_length=4, description="a list of up to 4 metrics' names"
+    )
+    restart_after: Annotated[int, _whole(0)] = 100
+    prompt_characters: Annotated[int, _whole(1000)] = 60_000
+    max_cost: float | None = Field(default=None, gt=0, le=LARGEST, description="US dollars, above 0")
+    max_total_tokens: Annotated[int | None, _whole(1, 10**15)] = None
+    max_seconds: float | None = Field(default=None, gt=0, le=10**9, description="a number of seconds above 0")
+    target_score: float | None = Field(default=None, allow_inf_nan=False, description="a number")
+    patience: Annotated[int | None, _whole(1)] = None
     timeout_seconds: Seconds = 300
     memory_mb: Annotated[int, _whole(1)] = 4096
     max_processes: Annotated[int, _whole(1)] = 64

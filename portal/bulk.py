@@ -1,13 +1,15 @@
 """Writes of hundreds of thousands of rows, where building a model instance for each is most of the cost."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import orjson
 from django.db import connection, models
 
 from portal.text import storable
+
+T = TypeVar("T")
 
 
 def insert(model: type[models.Model], names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -60,3 +62,9 @@ def _json(value: Any) -> str:
     except TypeError:  # half a surrogate pair, or an integer past 64 bits
         return json.dumps(storable(value))
     return json.dumps(storable(value)) if "\\u0000" in text else text
+
+
+def slices(items: Iterable[T], size: int = 900) -> Iterator[list[T]]:
+    """Few enough for one query's parameters."""
+    listed = list(items)
+    return (listed[start : start + size] for start in range(0, len(listed), size))

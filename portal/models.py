@@ -43,6 +43,7 @@ class Team(Scoped):
     team_field = "pk"
 
     name = models.CharField(max_length=80, unique=True)
+    monthly_budget = models.FloatField(null=True, help_text="In US dollars, for the fleet's model calls.")
 
     class Meta:
         ordering = ["name"]
@@ -90,6 +91,8 @@ class Connection(Scoped):
     address = models.CharField(max_length=500)
     encrypted_key = models.TextField(blank=True)
     model_names = models.JSONField(default=list)
+    prices = models.JSONField(default=dict, help_text="A portal.prices.Price for each model that has one.")
+    most_calls = models.IntegerField(null=True, help_text="At once, over all runs and workers.")
     # A key that came with one launch. It is in no list, and no other run can use it.
     private_to = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
 

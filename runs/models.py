@@ -1,8 +1,7 @@
 """One shape for every run, whichever backend or program produced it."""
 
 from django.db import models
-from django.db.models import Q, Value
-from django.db.models.functions import Coalesce
+from django.db.models import Case, F, Q, Value, When
 from django.urls import reverse
 from django.utils import timezone
 
@@ -24,6 +23,16 @@ ACTIVE = frozenset({RunState.QUEUED, RunState.RUNNING})
 ENDED = frozenset({RunState.COMPLETED, RunState.FAILED, RunState.CANCELLED})
 UNSCORED = -1e308
 """The standing of a candidate that has no score."""
+SET_ASIDE = -9e307
+"""The standing of a flagged candidate that has one."""
+
+
+class Flag(models.TextChoices):
+    """Why a candidate is neither presented as the best nor built on."""
+
+    UNREPEATED = "unrepeated", "Did not repeat"
+    TAMPERED = "tampered", "Changed the evaluator"
+    BANNED = "banned", "Banned"
 
 
 class Run(Scoped):
@@ -48,6 +57,9 @@ class Run(Scoped):
     call_count = models.IntegerField(default=0)
     prompt_tokens = models.BigIntegerField(null=True)
     completion_tokens = models.BigIntegerField(null=True)
+    cost = models.FloatField(null=True, help_text="In US dollars, of the calls whose cost is known.")
+    unpriced_calls = models.IntegerField(default=0, help_text="How many calls have no known cost.")
+    flagged_count = models.IntegerField(default=0)
     # Where the current stretch of work began, so that pauses do not distort the time left.
     paced_at = models.DateTimeField(null=True)
     paced_from = models.IntegerField(default=0)
@@ -80,6 +92,7 @@ class ModelCall(models.Model):
     model = ForeignTextField()
     prompt_tokens = models.BigIntegerField(null=True)
     completion_tokens = models.BigIntegerField(null=True)
+    cost = models.FloatField(null=True, help_text="In US dollars. Null where it is not known.")
     seconds = models.FloatField(null=True)
     created_at = models.DateTimeField(default=timezone.now)
 
@@ -109,6 +122,13 @@ class Candidate(models.Model):
     score = models.FloatField(null=True, help_text="Null unless the candidate is valid.")
     error = ForeignTextField(blank=True, help_text="Why it is not valid, in short.")
     origin = ForeignTextField(help_text='"seed", or what proposed it.')
+    edit = ForeignTextField(
+        blank=True,
+        default="",
+        db_default="",
+        help_text="How it was made: diff, rewrite, crossover or repair.",
+    )
+    flag = models.CharField(max_length=16, blank=True, choices=Flag, default="", db_default="")
     parents = models.JSONField(
         default=list, help_text="Numbers of the candidates it came from, main one first."
     )
@@ -121,7 +141,11 @@ class Candidate(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     # SQLite and PostgreSQL sort nulls at opposite ends, and SQLite cannot index NULLS LAST.
     standing = models.GeneratedField(
-        expression=Coalesce("score", Value(UNSCORED)), output_field=models.FloatField(), db_persist=True
+        expression=Case(
+            When(score=None, then=Value(UNSCORED)), When(flag="", then=F("score")), default=Value(SET_ASIDE)
+        ),
+        output_field=models.FloatField(),
+        db_persist=True,
     )
 
     class Meta:

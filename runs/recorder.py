@@ -2,20 +2,35 @@
 
 import hashlib
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, TypeVar
 
 from django.db import transaction
 from django.utils import timezone
 
 from portal import blobs
+from portal.bulk import slices
 from portal.errors import SkerryError
 from portal.text import shorten
-from runs.models import ENDED, Candidate, Evaluation, Level, ModelCall, Run, RunState, Source, Transcript
+from runs.models import (
+    ENDED,
+    SET_ASIDE,
+    Candidate,
+    Evaluation,
+    Flag,
+    Level,
+    ModelCall,
+    Run,
+    RunState,
+    Source,
+    Transcript,
+)
 
 ERROR_SUMMARY = 400
+
+N = TypeVar("N", int, float)
 
 
 @dataclass(frozen=True)
@@ -44,13 +59,21 @@ class Recorder:
         run = self.run
         for call, _ in calls:
             call.run_id = run.pk
-            run.prompt_tokens = add_known(run.prompt_tokens, call.prompt_tokens)
-            run.completion_tokens = add_known(run.completion_tokens, call.completion_tokens)
-        run.call_count += len(calls)
+            self.count_call(call.prompt_tokens, call.completion_tokens, call.cost)
         ModelCall.objects.bulk_create(call for call, _ in calls)
         for call, transcript in calls:
             transcript.call_id = call.pk
         Transcript.objects.bulk_create(transcript for _, transcript in calls)
+
+    def count_call(
+        self, prompt_tokens: int | None, completion_tokens: int | None, cost: float | None
+    ) -> None:
+        run = self.run
+        run.call_count += 1
+        run.prompt_tokens = add_known(run.prompt_tokens, prompt_tokens)
+        run.completion_tokens = add_known(run.completion_tokens, completion_tokens)
+        run.cost = add_known(run.cost, cost)
+        run.unpriced_calls += cost is None
 
     def add_candidates(self, added: Sequence[NewCandidate]) -> None:
         """Numbers go up from `run.candidate_count`, in the order given."""
@@ -71,7 +94,11 @@ class Recorder:
         candidate.error = shorten(candidate.error, ERROR_SUMMARY)
         candidate.score = finite(candidate.score)
         run.candidate_count += 1
-        candidate.is_record = self.count_score(candidate.score, candidate.number)
+        if candidate.flag:
+            run.flagged_count += 1
+            run.valid_count += candidate.valid
+        else:
+            candidate.is_record = self.count_score(candidate.score, candidate.number)
 
     def count_score(self, score: float | None, number: int) -> bool:
         """Returns whether it beats all before it."""
@@ -83,6 +110,32 @@ class Recorder:
             return False
         run.best_score, run.best_number = score, number
         return True
+
+    def flag(self, numbers: Collection[int], flag: Flag) -> None:
+        """Set candidates aside, with all that share their texts, and work out the records without them."""
+        rows = self.run.candidates
+        for part in slices(numbers):
+            digests = list(rows.filter(number__in=part).exclude(digest="").values_list("digest", flat=True))
+            for chosen in (rows.filter(number__in=part), rows.filter(digest__in=digests)):
+                self.run.flagged_count += chosen.filter(flag="").update(flag=flag)
+        fallen = rows.filter(is_record=True).exclude(flag="").order_by("number").first()
+        if fallen:
+            self._find_records_from(fallen.number)
+
+    def _find_records_from(self, first: int) -> None:
+        rows = self.run.candidates
+        rows.filter(is_record=True, number__gte=first).update(is_record=False)
+        last = rows.filter(is_record=True).order_by("-number").values_list("standing", "number").first()
+        self.run.best_score, self.run.best_number = last or (None, None)
+        best, records = last[0] if last else SET_ASIDE, []
+        better = rows.filter(standing__gt=best).order_by("-standing", "number")
+        for standing, number in sorted(better.values_list("standing", "number"), key=lambda row: row[1]):
+            if standing > best:
+                best = self.run.best_score = standing
+                self.run.best_number = number
+                records.append(number)
+        for part in slices(records):
+            rows.filter(number__in=part).update(is_record=True)
 
     def log(self, message: str, level: Level = Level.INFO) -> None:
         self.run.events.create(message=message, level=level)
@@ -119,7 +172,7 @@ def add_artifact(run_id: int, name: str, content: IO[bytes]) -> None:
         recorder.run.artifacts.update_or_create(name=name, defaults={"digest": digest, "size": size})
 
 
-def add_known(total: int | None, amount: int | None) -> int | None:
+def add_known(total: N | None, amount: N | None) -> N | None:
     return total if amount is None else (total or 0) + amount
 
 

@@ -6,7 +6,7 @@ from typing import TypedDict
 from django.db.models import Case, QuerySet, When
 
 from portal.highlighting import unified_diff
-from runs.models import UNSCORED, Candidate, Evaluation, Run, Transcript
+from runs.models import SET_ASIDE, Candidate, Evaluation, Run, Transcript
 from runs.registries import backend_of
 
 ORDERINGS = {
@@ -25,8 +25,8 @@ def best_first(run: Run) -> list[str | Case]:
 
 
 def leaderboard(run: Run) -> QuerySet[Candidate]:
-    """Valid candidates with distinct texts."""
-    return run.candidates.filter(standing__gt=UNSCORED, repeat_of=None).order_by(*best_first(run))
+    """Valid, unflagged candidates with distinct texts."""
+    return run.candidates.filter(standing__gt=SET_ASIDE, repeat_of=None).order_by(*best_first(run))
 
 
 class Point(TypedDict):

@@ -22,7 +22,7 @@ class RunSerializer(serializers.ModelSerializer[Run]):
         fields = (
             *("id", "name", "url", "team", "backend", "state", "backend_status", "error", "error_type"),
             *("candidates", "valid_count", "planned", "seconds_left", "best_score", "best_number"),
-            *("call_count", "prompt_tokens", "completion_tokens"),
+            *("call_count", "prompt_tokens", "completion_tokens", "cost", "unpriced_calls"),
             *("created_by", "created_at", "ended_at", "revision", "actions"),
         )
 
@@ -58,7 +58,7 @@ class CandidateSerializer(serializers.ModelSerializer[Candidate]):
     class Meta:
         model = Candidate
         fields = (
-            *("id", "number", "score", "valid", "error", "origin", "parents"),
+            *("id", "number", "score", "valid", "error", "flag", "origin", "edit", "parents"),
             *("island", "generation", "repeat_of", "is_record", "created_at"),
         )
 
@@ -76,6 +76,7 @@ class CallSerializer(serializers.Serializer[Any]):
     reply = serializers.CharField()
     prompt_tokens = serializers.IntegerField(source="call.prompt_tokens", allow_null=True)
     completion_tokens = serializers.IntegerField(source="call.completion_tokens", allow_null=True)
+    cost = serializers.FloatField(source="call.cost", allow_null=True)
     seconds = serializers.FloatField(source="call.seconds", allow_null=True)
 
 

@@ -10,8 +10,8 @@ from ideasearch.diary import Tally
 from ideasearch.keys import redactor
 from ideasearch.magnus.diagnosis import of_rounds
 from ideasearch.models import History, OriginalFile
+from portal.bulk import slices
 from runs.ingest.contract import FoundCandidate, Layout, Reader, Reading, Status
-from runs.ingest.store import slices
 from runs.ingest.tails import UNREADABLE, explain
 from runs.models import Candidate, RunState
 

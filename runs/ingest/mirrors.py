@@ -17,11 +17,11 @@ from django.db.models import Count, QuerySet, Sum
 from pydantic import AfterValidator, BaseModel, Field, FiniteFloat
 
 from portal import limits
+from portal.bulk import slices
 from portal.errors import InvalidArgumentError
 from runs.ingest.folders import Entry, Folder, missing, sendable
 from runs.ingest.layouts import check_size
 from runs.ingest.models import MirroredFile, Origin, Piece
-from runs.ingest.store import slices
 
 
 def _checked(path: str) -> str:

@@ -9,7 +9,7 @@ from django.db import transaction
 from django.db.models import F
 
 from portal import leases
-from portal.bulk import insert
+from portal.bulk import insert, slices
 from portal.errors import InvalidArgumentError
 from portal.models import Lease
 from portal.text import shorten, storable
@@ -17,7 +17,7 @@ from runs.ingest import tails
 from runs.ingest.folders import Entry, Folder
 from runs.ingest.liveness import Liveness, Process
 from runs.ingest.models import Cursor, Damage, Origin
-from runs.ingest.store import Store, slices
+from runs.ingest.store import Store
 from runs.ingest.tails import UNREADABLE, Chunk, Position, explain, parse_json
 from runs.recorder import recording
 

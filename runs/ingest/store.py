@@ -1,22 +1,31 @@
 """Writes what readers find, by the keys that the files use, and keeps the run's counters and records true."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from django.db.models import Count, Sum
 
-from portal.bulk import insert, update
+from portal.bulk import insert, slices, update
 from portal.text import shorten, storable
 from runs.ingest.models import AwaitedParent
 from runs.models import Candidate, Evaluation, ModelCall, Source, Transcript
-from runs.recorder import ERROR_SUMMARY, Recorder, add_known, digest_of, finite
+from runs.recorder import ERROR_SUMMARY, Recorder, digest_of, finite
 
-T = TypeVar("T")
-
-_FACTS = ("score", "error", "origin", "parents", "island", "generation", "digest", "repeat_of", "call_id")
-_CALL = ("model", "prompt_tokens", "completion_tokens", "seconds", "created_at")
+_FACTS = (
+    "score",
+    "error",
+    "origin",
+    "edit",
+    "parents",
+    "island",
+    "generation",
+    "digest",
+    "repeat_of",
+    "call_id",
+)
+_CALL = ("model", "prompt_tokens", "completion_tokens", "cost", "seconds", "created_at")
 
 
 class FoundEvaluation(NamedTuple):
@@ -41,6 +50,8 @@ class FoundCandidate:
     """None unless it is valid."""
     origin: str
     error: str = ""
+    edit: str = ""
+    """diff, rewrite, crossover or repair, where the files say."""
     parents: Sequence[str] = ()
     """Keys, main one first. One that is not there yet is linked when it comes."""
     island: int | None = None
@@ -65,17 +76,12 @@ class FoundCall:
     completion_tokens: int | None = None
     seconds: float | None = None
     created_at: datetime | None = None
+    cost: float | None = None
 
 
 class Placed(NamedTuple):
     id: int
     number: int
-
-
-def slices(items: Iterable[T], size: int = 900) -> Iterator[list[T]]:
-    """Few enough for one query's parameters."""
-    listed = list(items)
-    return (listed[start : start + size] for start in range(0, len(listed), size))
 
 
 class Store(Recorder):
@@ -99,7 +105,7 @@ class Store(Recorder):
 
         def facts(each: FoundCandidate) -> tuple[Any, ...]:
             return (
-                *(finite(each.score), shorten(each.error, ERROR_SUMMARY), each.origin),
+                *(finite(each.score), shorten(each.error, ERROR_SUMMARY), each.origin, each.edit),
                 *(_linked(each.parents, numbers, numbers[each.key]), each.island, each.generation),
                 *(digest_of(each.files), numbers.get(each.repeat_of or ""), calls.get(each.call or "")),
                 each.created_at or run.created_at,
@@ -162,15 +168,14 @@ class Store(Recorder):
         known, rows = self.call_ids(latest), []
         for key, call in latest.items():
             at = call.created_at or run.created_at
-            values = (call.model, call.prompt_tokens, call.completion_tokens, finite(call.seconds), at)
+            used = (call.prompt_tokens, call.completion_tokens, finite(call.cost))
+            values = (call.model, *used, finite(call.seconds), at)
             if key in known:
                 ModelCall.objects.filter(pk=known[key]).update(**dict(zip(_CALL, values, strict=True)))
             else:
                 rows.append((run.pk, key, *values))
-                run.prompt_tokens = add_known(run.prompt_tokens, call.prompt_tokens)
-                run.completion_tokens = add_known(run.completion_tokens, call.completion_tokens)
+                self.count_call(*used)
         insert(ModelCall, ("run", "key", *_CALL), rows)
-        run.call_count += len(rows)
         for part in slices(known.values()):
             Transcript.objects.filter(pk__in=part).delete()
         if known:
@@ -250,8 +255,15 @@ class Store(Recorder):
 
     def _count_calls(self) -> None:
         run = self.run
-        sums = run.calls.aggregate(n=Count("pk"), sent=Sum("prompt_tokens"), got=Sum("completion_tokens"))
+        sums = run.calls.aggregate(
+            n=Count("pk"),
+            priced=Count("cost"),
+            paid=Sum("cost"),
+            sent=Sum("prompt_tokens"),
+            got=Sum("completion_tokens"),
+        )
         run.call_count, run.prompt_tokens, run.completion_tokens = sums["n"], sums["sent"], sums["got"]
+        run.cost, run.unpriced_calls = sums["paid"], sums["n"] - sums["priced"]
 
 
 def _linked(keys: Sequence[str], numbers: Mapping[str, int], own: int) -> list[int]:
