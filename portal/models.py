@@ -1,13 +1,11 @@
 from typing import Any, ClassVar, Self
 
-from cryptography.fernet import Fernet, InvalidToken
-from django.conf import settings
 from django.contrib.auth.models import AbstractUser
 from django.db import models
 from django.db.models import Q
 from django.urls import reverse
 
-from portal.errors import AuthError
+from portal import encryption
 from portal.fields import ForeignTextField
 
 
@@ -115,17 +113,10 @@ class Connection(Scoped):
         return super().visible_to(user).filter(private_to=None)
 
     def set_key(self, key: str) -> None:
-        self.encrypted_key = Fernet(settings.ENCRYPTION_KEY).encrypt(key.encode()).decode() if key else ""
+        self.encrypted_key = encryption.encrypt(key)
 
     def decrypt_key(self) -> str:
-        if not self.encrypted_key:
-            return ""
-        try:
-            return Fernet(settings.ENCRYPTION_KEY).decrypt(self.encrypted_key).decode()
-        except InvalidToken:
-            raise AuthError(
-                f"The key of {self.name!r} was stored under another encryption key. Enter it again."
-            ) from None
+        return encryption.decrypt(self.encrypted_key, what=f"The key of {self.name!r}")
 
 
 class ApiToken(models.Model):
