@@ -105,12 +105,14 @@ def browser():
 
 @pytest.fixture
 def page(browser, portal):
-    """A page signed in to the shared portal. A script error or a request to another host fails the test."""
+    """A page signed in to the shared portal. A script error, a breach of the content policy or a request to
+    another host fails the test."""
     problems = []
     with browser.new_context(base_url=portal.url, viewport={"width": 1400, "height": 950}) as context:
         page = context.new_page()
         page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: problems.append(str(error)))
+        page.on("console", lambda line: "Content Security Policy" in line.text and problems.append(line.text))
         page.on("request", lambda request: request.url.startswith(portal.url) or problems.append(request.url))
         page.goto(portal.ask("sign-in")["url"])
         yield page

@@ -1,11 +1,13 @@
 """The pages that are not tabs: the list of campaigns, and one trial, call, report or selection."""
 
+from io import BytesIO
 from typing import Any
 
-from django.http import Http404, HttpResponse
+from django.http import Http404, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, render
 from django.urls import path, re_path
 
+from portal.downloads import attachment
 from portal.forms import cleaned
 from portal.pages.base import PageRequest, crumbs_to, find, page, paged, show
 from runs.factor_agent.models import Campaign
@@ -95,13 +97,12 @@ def report(request: PageRequest, pk: int, report_id: int) -> HttpResponse:
 
 
 @page
-def selection(request: PageRequest, pk: int) -> HttpResponse:
+def selection(request: PageRequest, pk: int) -> HttpResponseBase:
     campaign, query = find(Campaign, request, pk), cleaned(factors.SelectionQuery(request.GET))
     reports = acceptance.acceptance(campaign)
     if "download" in request.GET:
         code = factors.selection(campaign, reports, **query).snippet
-        saved = {"Content-Disposition": 'attachment; filename="selection.py"'}
-        return HttpResponse(code, content_type="text/x-python; charset=utf-8", headers=saved)
+        return attachment(BytesIO(code.encode()), "selection.py")
     few = campaign.accepted <= MOST_FACTORS_TO_PASTE
     return _show(
         request,
