@@ -163,3 +163,22 @@ class Lease(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class Worker(models.Model):
+    """A `skerry serve` or `skerry worker`, as its last heartbeat described it. See portal.workers."""
+
+    host = models.CharField(max_length=255)
+    pid = models.IntegerField()
+    queues = models.JSONField()
+    labels = models.JSONField(default=list)
+    slots = models.IntegerField(help_text="How many evaluations it can run at once.")
+    started_at = models.DateTimeField(auto_now_add=True)
+    seen_at = models.DateTimeField(help_text="By the database's clock.")
+
+    class Meta:
+        ordering = ["host", "pid"]
+        constraints = [models.UniqueConstraint(fields=["host", "pid"], name="worker_once")]
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.pid}"

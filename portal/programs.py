@@ -3,25 +3,27 @@
 import os
 import socket
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from typing import Any
 
 from celery import signals
 from celery.exceptions import SecurityWarning
-from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
 
 from portal.celery import Queue, app
+from portal.workers import beat_forever, evaluation_slots
 
 Programs = dict[str, Callable[[], None]]
 
 
-def workers(queues: Iterable[Queue]) -> Programs:
+def workers(queues: Iterable[Queue], labels: Collection[str] = ()) -> Programs:
     app.loader.import_default_modules()  # once, before the fork
-    return {f"{queue} worker": partial(_work, queue) for queue in queues}
+    chosen = list(queues)
+    listeners: Programs = {f"{queue} worker": partial(_work, queue) for queue in chosen}
+    return {"heartbeat": partial(beat_forever, chosen, labels), **listeners} if chosen else {}
 
 
 def whole_portal(listener: socket.socket, queues: Iterable[Queue] = Queue) -> Programs:
@@ -33,7 +35,7 @@ def _work(queue: Queue) -> None:
     pool, concurrency = {
         Queue.CONTROL: ("threads", 8),
         Queue.INGEST: ("prefork", 2),
-        Queue.EVALUATE: ("prefork", settings.WORKER_SLOTS or os.cpu_count()),
+        Queue.EVALUATE: ("prefork", evaluation_slots()),
         Queue.SEARCH: ("solo", 1),  # its tasks only hand work to portal.carrier
     }[queue]
     warnings.filterwarnings("ignore", category=SecurityWarning)  # about pickle as root; messages are JSON
