@@ -137,6 +137,7 @@ class Candidate(models.Model):
     digest = models.CharField(max_length=32, blank=True)
     repeat_of = models.IntegerField(null=True, help_text="The earlier candidate with the same text.")
     is_record = models.BooleanField(default=False, help_text="Whether it beat all before it.")
+    memo = models.JSONField(null=True, help_text="The little that its backend needs to rebuild the search.")
     call = models.ForeignKey(ModelCall, models.RESTRICT, null=True, related_name="candidates")
     created_at = models.DateTimeField(default=timezone.now)
     # SQLite and PostgreSQL sort nulls at opposite ends, and SQLite cannot index NULLS LAST.

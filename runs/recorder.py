@@ -35,7 +35,7 @@ N = TypeVar("N", int, float)
 
 @dataclass(frozen=True)
 class NewCandidate:
-    """Unsaved rows. The recorder sets the run, number, digest and links."""
+    """Unsaved rows. The recorder sets the run, number and links, and the digest if there is none."""
 
     candidate: Candidate
     files: Mapping[str, str]
@@ -78,7 +78,7 @@ class Recorder:
     def add_candidates(self, added: Sequence[NewCandidate]) -> None:
         """Numbers go up from `run.candidate_count`, in the order given."""
         for new in added:
-            new.candidate.digest = digest_of(new.files)
+            new.candidate.digest = new.candidate.digest or digest_of(new.files)
             self._count(new.candidate)
         Candidate.objects.bulk_create(new.candidate for new in added)
         Source.objects.bulk_create(Source(candidate_id=new.candidate.pk, files=new.files) for new in added)

@@ -31,7 +31,7 @@ def add(world):
     )
     # What a first read would copy from the cloud.
     reading.manifest(done)
-    CloudExperiment.objects.update(log_wanted_until=None)
+    CloudExperiment.objects.update(log_wanted_until=None, log_due_at=None)
     lease = lending.lend(actor=owner, run=attended, host=PRIVATE)["lease"]
 
     world.address("(api-)?famou.*", pk=connection.pk, connection_id=connection.pk)
