@@ -1,0 +1,52 @@
+"""Which of 48 items to pack."""
+
+# EVOLVE-BLOCK-START
+item_00 = False
+item_01 = False
+item_02 = False
+item_03 = False
+item_04 = False
+item_05 = False
+item_06 = False
+item_07 = False
+item_08 = False
+item_09 = False
+item_10 = False
+item_11 = False
+item_12 = False
+item_13 = False
+item_14 = False
+item_15 = False
+item_16 = False
+item_17 = False
+item_18 = False
+item_19 = False
+item_20 = False
+item_21 = False
+item_22 = False
+item_23 = False
+item_24 = False
+item_25 = False
+item_26 = False
+item_27 = False
+item_28 = False
+item_29 = False
+item_30 = False
+item_31 = False
+item_32 = False
+item_33 = False
+item_34 = False
+item_35 = False
+item_36 = False
+item_37 = False
+item_38 = False
+item_39 = False
+item_40 = False
+item_41 = False
+item_42 = False
+item_43 = False
+item_44 = False
+item_45 = False
+item_46 = False
+item_47 = False
+# EVOLVE-BLOCK-END
