@@ -11,6 +11,7 @@ from typing import IO, Any, TypedDict
 from django.core.files import File
 from django.core.files.storage import FileSystemStorage, default_storage
 
+from portal import discards
 from portal.files import Incoming
 from portal.limits import MB
 
@@ -44,13 +45,14 @@ def put(source: IO[bytes]) -> tuple[str, int]:
             digest.update(chunk)
             spool.write(chunk)
         size = spool.tell()
-        if not default_storage.exists(name := _name(digest.hexdigest())):
+        discards.reprieve(name := name_of(digest.hexdigest()))
+        if not default_storage.exists(name):
             default_storage.save(name, File(spool))
     return digest.hexdigest(), size
 
 
 def open_blob(digest: str) -> IO[bytes]:
-    return default_storage.open(_name(digest))
+    return default_storage.open(name_of(digest))
 
 
 def store(file: Incoming) -> Stored:
@@ -75,5 +77,5 @@ def write_folder(manifest: Manifest, folder: Path) -> None:
         target.chmod(0o755 if stored["executable"] else 0o644)
 
 
-def _name(digest: str) -> str:
+def name_of(digest: str) -> str:
     return f"{digest[:2]}/{digest}"

@@ -68,6 +68,23 @@ class Membership(models.Model):
         return f"{self.user} in {self.team}"
 
 
+class Invitation(models.Model):
+    """A link that lets one person into a team. It is deleted when it is used or revoked."""
+
+    team = models.ForeignKey(Team, models.CASCADE, related_name="invitations")
+    role = models.CharField(max_length=10, choices=Role)
+    label = models.CharField(max_length=80, blank=True, help_text="Whom it is meant for.")
+    digest = models.CharField(max_length=64, unique=True)
+    created_by = models.ForeignKey(User, models.PROTECT, related_name="+")
+    expires_at = models.DateTimeField()
+
+    class Meta:
+        ordering = ["-pk"]
+
+    def __str__(self) -> str:
+        return f"invitation {self.pk}" + (f" ({self.label})" if self.label else "")
+
+
 class ApprovedAddress(models.Model):
     """An address that a site administrator lets the portal call."""
 
@@ -124,6 +141,7 @@ class ApiToken(models.Model):
     name = models.CharField(max_length=80)
     digest = models.CharField(max_length=64, unique=True)
     created_at = models.DateTimeField(auto_now_add=True)
+    expires_at = models.DateTimeField(null=True)
 
     class Meta:
         ordering = ["-pk"]
@@ -182,3 +200,13 @@ class Worker(models.Model):
 
     def __str__(self) -> str:
         return f"{self.host}:{self.pid}"
+
+
+class DiscardedFile(models.Model):
+    """A stored file that goes when it is due, unless a row names it then. See portal.discards."""
+
+    name = models.CharField(max_length=255, primary_key=True)
+    due_at = models.DateTimeField(db_index=True)
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,6 +1,6 @@
 """What plugins can add to the portal itself."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from portal.archives import Limits
@@ -41,6 +41,15 @@ class Demo:
     launch: Callable[[User], None]
 
 
+@dataclass(frozen=True)
+class FileUsers:
+    """Rows that name files in Django's storage. A discarded file that none of them names is freed."""
+
+    among: Callable[[set[str]], Iterable[str]]
+    """Given names in storage, returns at least those of them that are in use."""
+
+
+file_users = Registry("user of files", FileUsers)
 connection_kinds = Registry("kind of connection", ConnectionKind)
 menu = Registry("menu item", MenuItem)
 sweeps = Registry("sweep", Sweep)

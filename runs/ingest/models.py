@@ -99,6 +99,19 @@ class Origin(Scoped):
         return min(99, 100 * self.bytes_read // self.bytes_total) if self.bytes_total else None
 
 
+class Dismissal(models.Model):
+    """A folder whose run was deleted, and which is therefore not read again."""
+
+    feed = models.ForeignKey(Feed, models.CASCADE, related_name="dismissals", db_index=False)
+    path = ForeignTextField(blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["feed", "path"], name="dismissal_once")]
+
+    def __str__(self) -> str:
+        return self.path
+
+
 class MirroredFile(models.Model):
     """A file that `skerry ingest` sent, or a folder of them. Its content is a series of pieces."""
 
