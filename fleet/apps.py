@@ -8,9 +8,10 @@ class FleetConfig(PluginConfig):
     api_urls = "fleet.api"
 
     def ready(self) -> None:
-        from fleet import backend, jobs, services
+        from fleet import backend, housekeeping, jobs, services
         from fleet.providers import chat, tuner
         from fleet.providers.base import providers
+        from portal.housekeeping import Chore, chores
         from portal.registries import MenuItem, Sweep, connection_kinds, menu, sweeps
         from runs.registries import Describer, backends, describers
 
@@ -19,6 +20,8 @@ class FleetConfig(PluginConfig):
         providers.register(services.DEFAULT_PROVIDER, chat.CHAT)
         providers.register("tuner", tuner.TUNER)
         connection_kinds.register(chat.KIND, chat.CONNECTION_KIND)
+        chores.register("slots", Chore(housekeeping.remove_abandoned_slots))
+        chores.register("environments", Chore(housekeeping.remove_unused_environments))
         sweeps.register("searches", Sweep(services.sweep))
         sweeps.register("evaluations", Sweep(jobs.sweep))
         menu.register("sandbox", MenuItem("Sandbox", "shield", "sandbox", 190, "Tools"))

@@ -13,6 +13,7 @@ from django.core.wsgi import get_wsgi_application
 from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
 
+from portal import housekeeping
 from portal.celery import Queue, app
 from portal.workers import beat_forever, evaluation_slots
 
@@ -23,7 +24,8 @@ def workers(queues: Iterable[Queue], labels: Collection[str] = ()) -> Programs:
     app.loader.import_default_modules()  # once, before the fork
     chosen = list(queues)
     listeners: Programs = {f"{queue} worker": partial(_work, queue) for queue in chosen}
-    return {"heartbeat": partial(beat_forever, chosen, labels), **listeners} if chosen else {}
+    upkeep = {"heartbeat": partial(beat_forever, chosen, labels), "housekeeping": housekeeping.tidy_forever}
+    return {**upkeep, **listeners} if chosen else {}
 
 
 def whole_portal(listener: socket.socket, queues: Iterable[Queue] = Queue) -> Programs:
@@ -40,6 +42,7 @@ def _work(queue: Queue) -> None:
     }[queue]
     warnings.filterwarnings("ignore", category=SecurityWarning)  # about pickle as root; messages are JSON
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Celery announces its shutdown there; logs go to stderr
+    housekeeping.keep_scratch_at_home()
     app.Worker(
         hostname=f"{queue}.{os.getpid()}@{socket.gethostname()}",
         queues=[queue.value],
@@ -73,6 +76,7 @@ class _WebServer(BaseApplication):
             self.cfg.set(name, value)
 
     def load(self) -> Any:
+        housekeeping.keep_scratch_at_home()
         return get_wsgi_application()
 
 

@@ -49,6 +49,7 @@ def python_for(requirements: str | None, cache: Path) -> Path:
     folder = cache.absolute() / key
     python, finished = folder / "bin/python", folder / "finished"
     if finished.exists():
+        os.utime(folder)  # one that is long unused is removed
         return python
     cache.mkdir(parents=True, exist_ok=True)
     with folder.with_suffix(".lock").open("w") as lock:

@@ -27,7 +27,7 @@ def serve(port: int, host: str, demo: bool, detached: bool) -> None:
     """Run the web server, the workers and the scheduler, until Ctrl-C."""
     os.umask(0o077)
     boot.forget_foreign_variables()
-    with _only_portal(), listen(host, port, any_port=detached) as listener:
+    with only_portal(), listen(host, port, any_port=detached) as listener:
         address, port = listener.getsockname()
         url = f"http://{'127.0.0.1' if address == '0.0.0.0' else address}:{port}"
         os.environ["SKERRY_ALLOWED_HOSTS"] = f"{address},{os.environ.get('SKERRY_ALLOWED_HOSTS', '')}"
@@ -48,7 +48,7 @@ def serve(port: int, host: str, demo: bool, detached: bool) -> None:
 
 
 @contextlib.contextmanager
-def _only_portal() -> Iterator[None]:
+def only_portal() -> Iterator[None]:
     lock = FileLock(home() / "serve.lock")
     try:
         lock.acquire(timeout=2)  # time for the children of a killed portal to notice

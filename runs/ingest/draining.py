@@ -16,6 +16,7 @@ from django.utils import timezone
 from portal import leases
 from portal.archives import archive_tree
 from portal.celery import Queue, nudge
+from portal.deleting import delete_stored
 from portal.errors import InvalidArgumentError, SkerryError
 from runs.ingest import pipeline, scanning
 from runs.ingest.contract import layouts, readers
@@ -99,7 +100,7 @@ def _read_archive(feed: Feed) -> bool:
         except Exception as error:
             problem = _describe(error, feed)
         this.update(searched_at=timezone.now(), problem=problem, upload="")
-        default_storage.delete(feed.upload)
+        delete_stored(feed.upload)
         return True
 
 

@@ -18,6 +18,7 @@ from pydantic import AfterValidator, BaseModel, Field, FiniteFloat
 
 from portal import limits
 from portal.bulk import slices
+from portal.deleting import delete_stored
 from portal.errors import InvalidArgumentError
 from runs.ingest.folders import Entry, Folder, missing, sendable
 from runs.ingest.layouts import check_size
@@ -131,7 +132,7 @@ def receive(origin: Origin, parts: Sequence[Part], removed: Sequence[str], conte
         for name in obsolete - {""}:
             if not Piece.objects.filter(bundle=name).exists():
                 with suppress(OSError):
-                    default_storage.delete(name)
+                    delete_stored(name)
 
 
 def _rows_at(origin: Origin, paths: Iterable[str]) -> dict[str, MirroredFile]:

@@ -13,6 +13,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from portal.celery import Queue, nudge
+from portal.deleting import delete_stored
 from portal.errors import InvalidArgumentError, NotAllowedError
 from portal.limits import MB
 from portal.models import Role, Team, User
@@ -72,7 +73,7 @@ def upload_archive(*, actor: User, team: Team, name: str, content: IO[bytes]) ->
         audit(actor, "import.upload", feed, team=team)
         nudge(Queue.INGEST, "ingest.drain")
     if unread:
-        default_storage.delete(unread)
+        delete_stored(unread)
     return feed
 
 

@@ -1,0 +1,27 @@
+"""Deleting from Django's storage, without taking a file from under a backup."""
+
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.core.files.storage import default_storage
+
+from portal import leases
+
+_BACKUPS = "backup:"
+
+
+def delete_stored(name: str) -> None:
+    """Call it once no committed row names the file. It waits while a backup catches up with the storage."""
+    while leases.held_names(_BACKUPS):
+        time.sleep(0.2)
+    default_storage.delete(name)
+
+
+@contextmanager
+def held_back() -> Iterator[None]:
+    with leases.hold(f"{_BACKUPS}{uuid.uuid4().hex}") as lease:
+        assert lease  # the name is new
+        yield
+        leases.check(lease)
