@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import ErrorDetails
 
+from fleet.trust.holdout import is_withheld
 from portal.errors import InvalidArgumentError
 from portal.files import Incoming, decode_text, printable, safe_path
 from portal.limits import CANDIDATE_BYTES, CONFIG_BYTES, Limit
@@ -81,6 +82,8 @@ class FleetOptions(_Section):
     max_seconds: float | None = Field(default=None, gt=0, le=10**9, description="a number of seconds above 0")
     target_score: float | None = Field(default=None, allow_inf_nan=False, description="a number")
     patience: Annotated[int | None, _whole(1)] = None
+    repeats: Annotated[int, _whole(0, 100)] = 5
+    holdout: FilePath | None = Field(default=None, description="the path of a file in a folder of its own")
     timeout_seconds: Seconds = 300
     memory_mb: Annotated[int, _whole(1)] = 4096
     max_processes: Annotated[int, _whole(1)] = 64
@@ -128,7 +131,22 @@ def read_config(files: Mapping[str, Incoming], config_path: str) -> Config:
             _find(files, path) if key == "evaluator" else read_text(files, path)
         except InvalidArgumentError as error:
             raise InvalidArgumentError(f"{config_path}: {key}: {error}") from None
+    try:
+        _check_holdout(files, config)
+    except InvalidArgumentError as error:
+        raise InvalidArgumentError(f"{config_path}: skerry.holdout: {error}") from None
     return config
+
+
+def _check_holdout(files: Mapping[str, Incoming], config: Config) -> None:
+    if not (holdout := config.skerry.holdout):
+        return
+    if "/" not in holdout:
+        raise InvalidArgumentError(f"Put it in a folder with its data, as in holdout/{holdout}.")
+    _find(files, holdout)
+    for path in (config.initial_program, config.evaluator, config.system_message, *config.skerry.also_evolve):
+        if is_withheld(path, holdout):
+            raise InvalidArgumentError(f"Its folder is hidden from the search, so {path} cannot be in it.")
 
 
 def read_text(files: Mapping[str, Incoming], path: str) -> str:
@@ -199,7 +217,7 @@ def _warnings(document: dict[Any, Any], name: str) -> list[str]:
 
 
 def _explain(problem: ErrorDetails) -> str:
-    *sections, key = map(str, problem["loc"])
+    *sections, key = map(str, problem["loc"][:2])  # a third part is a place in a list
     section, found = "".join(sections), problem["input"]
     label = printable(".".join([*sections, key]))
     if key not in _KEYS[section]:

@@ -105,7 +105,12 @@ def _add_version(
     version = experiment.versions.create(
         number=experiment.latest_number,
         evaluator=Evaluator.objects.create(
-            files=manifest, entry=config.evaluator, limits=config.skerry.limits, grant=experiment.grant
+            files=manifest,
+            entry=config.evaluator,
+            limits=config.skerry.limits,
+            grant=experiment.grant,
+            repeats=config.skerry.repeats,
+            holdout=config.skerry.holdout or "",
         ),
         config_path=config_path,
         left_out=left_out[:MOST_LEFT_OUT_LISTED],

@@ -68,8 +68,12 @@ class Turn:
 
     def _evaluate(self, job: Job) -> None:
         try:
-            outcome = slots.for_evaluator(job.evaluator_id).evaluate(
-                job.files, job.filename, seconds=job.seconds, cancelled=lambda: self._is_unwanted(job)
+            outcome = slots.for_evaluator(job.evaluator_id, holdout=job.is_holdout).evaluate(
+                job.files,
+                job.filename,
+                seconds=job.seconds,
+                cancelled=lambda: self._is_unwanted(job),
+                fresh=job.is_fresh,
             )
         except DatabaseError:
             raise  # the lease lapses, and the job waits for the next worker

@@ -6,7 +6,7 @@ from django.utils import timezone
 from fleet.plan import Plan
 from portal.fields import ForeignJSONField
 from portal.models import Lease
-from runs.models import Run
+from runs.models import Run, RunState
 
 
 class Grant(models.Model):
@@ -30,6 +30,10 @@ class Evaluator(models.Model):
     grant = models.ForeignKey(Grant, models.PROTECT, related_name="+")
     takes_text = models.BooleanField(default=False, help_text="evaluate() is given the text, not a path.")
     is_remote = models.BooleanField(default=False, help_text="A plugin gives its jobs their outcomes.")
+    repeats = models.IntegerField(default=5, help_text="The most repeats of one winner. 0 for none.")
+    holdout = models.TextField(
+        blank=True, help_text="The hold-out's entry. Only its own jobs see the folder that it is in."
+    )
 
     def __str__(self) -> str:
         return self.entry
@@ -50,6 +54,17 @@ class Search(models.Model):
         return Plan.model_validate(self.stored_plan)
 
 
+class Review(models.Model):
+    """How a run stood when its winners were last in order. Where it stands otherwise, they are due again."""
+
+    run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="review")
+    best_number = models.IntegerField(default=-1)
+    state = models.CharField(max_length=16, choices=RunState, default=RunState.QUEUED)
+
+    def __str__(self) -> str:
+        return f"Review of run {self.pk}"
+
+
 class Job(models.Model):
     """One text on its way through evaluation: waiting, then held under a lease, then with an outcome.
 
@@ -66,6 +81,8 @@ class Job(models.Model):
         default=False, help_text="It shares the outcome of a job with the same text."
     )
     is_remote = models.BooleanField(default=False, help_text="As its evaluator is. No worker claims it.")
+    is_fresh = models.BooleanField(default=False, help_text="It gets a new process, and is watched.")
+    is_holdout = models.BooleanField(default=False, help_text="The evaluator's hold-out scores it.")
     lease = models.ForeignKey(Lease, models.SET_NULL, null=True, related_name="+")
     outcome = ForeignJSONField(
         null=True, help_text="A fleet.sandbox.Outcome, or {'fault': why there is none}."

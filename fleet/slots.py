@@ -14,6 +14,7 @@ from django.conf import settings
 
 from fleet import sandbox
 from fleet.models import Evaluator, Grant
+from fleet.trust.holdout import withhold
 from portal import blobs
 from portal.files import decode_text
 from portal.limits import OUTPUT_BYTES
@@ -24,7 +25,7 @@ IDLE_SECONDS = 120
 
 class Slots:
     def __init__(self) -> None:
-        self._warm: dict[tuple[int, sandbox.Grants], sandbox.Slot] = {}
+        self._warm: dict[tuple[int, sandbox.Grants, bool], sandbox.Slot] = {}
         self._grants: dict[int, sandbox.Grants] = {}
         self._lock = threading.Lock()
         self._idle_timer: threading.Timer | None = None
@@ -42,11 +43,11 @@ class Slots:
                 self._idle_timer.daemon = True
                 self._idle_timer.start()
 
-    def for_evaluator(self, evaluator_id: int) -> sandbox.Slot:
+    def for_evaluator(self, evaluator_id: int, *, holdout: bool = False) -> sandbox.Slot:
         if evaluator_id not in self._grants:
             grant = Grant.objects.get(pk__in=Evaluator.objects.filter(pk=evaluator_id).values("grant"))
             self._grants[evaluator_id] = sandbox.Grants(grant.network, grant.gpu, tuple(grant.read_paths))
-        key = (evaluator_id, self._grants[evaluator_id])
+        key = (evaluator_id, self._grants[evaluator_id], holdout)
         self._warm[key] = self._warm.pop(key) if key in self._warm else _new_slot(*key)
         if len(self._warm) > MOST_WARM:
             self._warm.pop(next(iter(self._warm))).close()
@@ -66,7 +67,7 @@ class _Slot(sandbox.Slot):
         shutil.rmtree(self.root.parent, ignore_errors=True)
 
 
-def _new_slot(evaluator_id: int, grants: sandbox.Grants) -> sandbox.Slot:
+def _new_slot(evaluator_id: int, grants: sandbox.Grants, holdout: bool) -> sandbox.Slot:
     evaluator = Evaluator.objects.get(pk=evaluator_id)
     files = blobs.as_files(evaluator.files)
     requirements = None
@@ -81,10 +82,10 @@ def _new_slot(evaluator_id: int, grants: sandbox.Grants) -> sandbox.Slot:
     folder, root = place / "experiment", place / "slot"
     folder.mkdir()
     root.mkdir()
-    blobs.write_folder(evaluator.files, folder)
+    blobs.write_folder(evaluator.files if holdout else withhold(evaluator.files, evaluator.holdout), folder)
     spec = sandbox.Spec(
         folder=folder,
-        evaluator=evaluator.entry,
+        evaluator=evaluator.holdout if holdout else evaluator.entry,
         python=python,
         limits=sandbox.Limits(**evaluator.limits, output_bytes=OUTPUT_BYTES.value),
         grants=grants,

@@ -14,6 +14,7 @@ import yaml
 
 from experiments.config import Config, read_config, read_text
 from fleet.sandbox import Outcome
+from fleet.trust.holdout import withhold
 from portal.errors import InvalidArgumentError
 from portal.files import Incoming
 from portal.yaml_documents import load_yaml
@@ -142,7 +143,7 @@ def chosen_files(
     """What goes up beside the config. As with famou-ctl, hidden entries at the top stay behind."""
     rest = {
         path: file
-        for path, file in files.items()
+        for path, file in withhold(files, config.skerry.holdout).items()
         if not hybrid and path != config_path and (path[0] != "." or path == config.evaluator)
     }
     texts = (config.initial_program, config.system_message)

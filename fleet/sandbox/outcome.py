@@ -22,10 +22,24 @@ class Outcome:
     seconds: float = 0.0
 
 
+@dataclass(frozen=True)
+class WatchedOutcome(Outcome):
+    changes: list[str] = field(default_factory=list)  # to the evaluator's modules and files
+
+
+def judge_watched(reply: str, *, takes_text: bool, clean: Callable[[str], str]) -> WatchedOutcome:
+    outcome = judge(reply, takes_text=takes_text, clean=clean)
+    try:
+        changes = [clean(change)[:200] for change in json.loads(reply)[2][:200]]
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+        changes = ["the evaluator's result"]  # something other than the runner wrote it
+    return WatchedOutcome(**vars(outcome), changes=changes)
+
+
 def judge(reply: str, *, takes_text: bool, clean: Callable[[str], str]) -> Outcome:
     """`reply` comes from a process that ran foreign code, so nothing about it is assumed."""
     try:
-        returned, value = json.loads(reply)
+        returned, value, *_ = json.loads(reply)
     except (ValueError, TypeError, RecursionError):
         return Outcome(error="The evaluator's result could not be read.")
     result = plain_result(value, clean)

@@ -114,19 +114,23 @@ def flush() -> None:
             stream.flush()
 
 
-def run_candidate(evaluator: Callable[[str], Any], request: dict[str, Any], result: int) -> None:
-    pid = os.getpid()
+def run_candidate(load: Callable[[], Any], request: dict[str, Any], result: int) -> None:
+    pid, watch = os.getpid(), None
     try:
-        argument = request["path"]
+        argument, evaluator = request["path"], load()
         if request["modules_in"]:
             sys.meta_path.insert(0, CandidateModules(request["modules_in"]))
         if request["takes_text"]:
             argument = Path(argument).read_bytes().decode()
+        if request["watched"]:
+            watch = importlib.import_module("skerry_watch").Watch(request["watched"])
         reply = [True, plain_result(evaluator(argument))]
     except BaseException as error:
         reply = [False, f"The evaluator raised {describe_error(error, __file__)}"]
     flush()
     if os.getpid() == pid:  # a process that the evaluator forked may get here too
+        if watch:
+            reply.append(watch.changes())
         data = json.dumps(reply).encode()
         while data:
             data = data[os.write(result, data) :]
@@ -186,11 +190,8 @@ def main() -> None:
     path = sys.argv[0] = settings["evaluator"]
     set_import_path(list(dict.fromkeys([str(Path(path).parent), str(Path.cwd())])))
 
-    def import_afresh(argument: str) -> Any:
-        return _import(path)(argument)
-
     try:
-        evaluator = Evaluator(path) if settings["imports_once"] else import_afresh
+        evaluator = Evaluator(path) if settings["imports_once"] else None
     except BaseException as error:
         reason = f"The evaluator could not be imported: {describe_error(error, __file__)}"
         flush()
@@ -216,7 +217,7 @@ def main() -> None:
                 control.close()
                 os.set_inheritable(result, False)
                 separate(output, settings["ruleset"])
-                run_candidate(evaluator, request, result)
+                run_candidate(lambda: evaluator or _import(path), request, result)
                 os._exit(0)
             finally:
                 os._exit(1)

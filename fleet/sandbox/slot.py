@@ -16,13 +16,13 @@ from pathlib import Path, PurePosixPath
 from typing import Any, Self
 
 from fleet.sandbox import access, machine
-from fleet.sandbox.outcome import Outcome, judge
+from fleet.sandbox.outcome import Outcome, judge, judge_watched
 from fleet.sandbox.plan import GPU_VARIABLES, Plan
 from fleet.sandbox.spec import Spec
 from fleet.sandbox.workspace import remove
 from portal.errors import InvalidArgumentError
 
-_RUNNER_FILES = ("skerry_runner.py", "skerry_values.py", "skerry_candidate.py")
+_RUNNER_FILES = ("skerry_runner.py", "skerry_values.py", "skerry_candidate.py", "skerry_watch.py")
 _SUPERVISOR = "import sys; sys.path.insert(0, sys.argv[1]); from fleet.sandbox.supervisor import main; main()"
 _SUPERVISOR_VARIABLES = ("PATH", "HOME", "PYTHONPATH", "LANG", "LC_ALL", *GPU_VARIABLES)
 _MAX_SCRATCH_NAME = 45  # multiprocessing puts sockets below it, and their paths end at 104 bytes
@@ -61,14 +61,18 @@ class Slot:
         *,
         seconds: float | None = None,
         cancelled: Callable[[], bool] = lambda: False,
+        fresh: bool = False,
     ) -> Outcome:
-        """Score one candidate. Raises only if the sandbox cannot be set up as the spec asks."""
+        """Score one candidate. Raises only if the sandbox cannot be set up as the spec asks.
+
+        `fresh` starts from a new interpreter and a new copy of the folder, and watches what is changed.
+        """
         if entry not in files or not all(map(_stays_inside, files)):
             return Outcome(error="The candidate's files must have relative names and include its entry.")
         seconds = self.spec.limits.seconds if seconds is None else seconds
-        request = {"files": dict(files), "entry": entry, "seconds": seconds}
+        request = {"files": dict(files), "entry": entry, "seconds": seconds, "watched": fresh}
         try:
-            if self._supervisor is None or self._supervisor.poll() is not None:
+            if fresh or self._supervisor is None or self._supervisor.poll() is not None:
                 self._start()
             reply = self._ask(request, cancelled)
             if "unforkable" in reply:
@@ -79,7 +83,8 @@ class Slot:
             self._stop()
             raise
         if "result" in reply:
-            outcome = judge(reply["result"], takes_text=self.spec.takes == "text", clean=self._clean)
+            read = judge_watched if fresh else judge
+            outcome = read(reply["result"], takes_text=self.spec.takes == "text", clean=self._clean)
         else:
             outcome = Outcome(error=self._clean(reply["error"]))
         if not reply.get("reusable"):

@@ -161,6 +161,7 @@ class Supervisor:
             "path": f"{folder}/{request['entry']}",
             "modules_in": folder if len(request["files"]) > 1 else None,
             "takes_text": self.plan.takes_text,
+            "watched": f"{self.plan.root}/work" if request["watched"] else None,
         }
         try:
             for name, text in request["files"].items():

@@ -19,6 +19,7 @@ from experiments.famou import configs
 from experiments.famou.hybrid.loop import Answer, Report, Work, evaluate_until_over
 from experiments.folders import Folder
 from fleet import sandbox
+from fleet.trust.holdout import withhold
 from portal.cli.client import Client
 from portal.cli.output import notice
 from portal.errors import InvalidArgumentError, NetworkError, NotAllowedError
@@ -65,7 +66,7 @@ def bench_for(folder: Folder, grants: sandbox.Grants) -> Iterator[Bench]:
     requirements = read_text(folder.files, "requirements.txt") if "requirements.txt" in folder.files else None
     with tempfile.TemporaryDirectory(prefix="skerry-evaluator-") as scratch:
         snapshot = Path(scratch, "folder")
-        for path, file in folder.files.items():
+        for path, file in withhold(folder.files, config.skerry.holdout).items():
             (snapshot / path).parent.mkdir(parents=True, exist_ok=True)
             with file.open() as source, (snapshot / path).open("wb") as copy:
                 shutil.copyfileobj(source, copy)

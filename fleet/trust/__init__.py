@@ -1,0 +1,1 @@
+"""Whether a run's winners can be believed: repeats, tampering and the hold-out. See docs/winners.md."""
