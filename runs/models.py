@@ -2,6 +2,8 @@
 
 from django.db import models
 from django.db.models import Case, F, Q, Value, When
+from django.db.models.fields.json import KT
+from django.db.models.functions import Cast
 from django.urls import reverse
 from django.utils import timezone
 
@@ -60,6 +62,8 @@ class Run(Scoped):
     cost = models.FloatField(null=True, help_text="In US dollars, of the calls whose cost is known.")
     unpriced_calls = models.IntegerField(default=0, help_text="How many calls have no known cost.")
     flagged_count = models.IntegerField(default=0)
+    summarised = models.IntegerField(default=0, help_text="How many candidates its latest Summary covers.")
+    rewrites = models.BigIntegerField(default=0, help_text="Grows when what was recorded is changed.")
     # Where the current stretch of work began, so that pauses do not distort the time left.
     paced_at = models.DateTimeField(null=True)
     paced_from = models.IntegerField(default=0)
@@ -98,6 +102,7 @@ class ModelCall(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["run", "key"], name="call_key")]
+        indexes = [models.Index(fields=["run", "created_at"], name="calls_over_time")]
 
     def __str__(self) -> str:
         return f"Call {self.pk} to {self.model}"
@@ -148,6 +153,11 @@ class Candidate(models.Model):
         output_field=models.FloatField(),
         db_persist=True,
     )
+    parent = models.GeneratedField(
+        expression=Cast(KT("parents__0"), models.IntegerField()),
+        output_field=models.IntegerField(null=True),
+        db_persist=True,
+    )
 
     class Meta:
         constraints = [
@@ -157,6 +167,7 @@ class Candidate(models.Model):
         indexes = [
             models.Index(fields=["run", "-standing", "number"], name="candidate_leaderboard"),
             models.Index(fields=["run", "digest"], name="candidate_same_text"),
+            models.Index(fields=["run", "parent", "-standing", "number"], name="candidate_children"),
             models.Index(
                 fields=["run", "number"], condition=Q(is_record=True), name="candidate_best_over_time"
             ),
@@ -197,6 +208,23 @@ class Evaluation(models.Model):
 
     def __str__(self) -> str:
         return f"Evaluation {self.pk}"
+
+
+class Summary(models.Model):
+    """What a run's first candidates add up to, so that no page reads them all. It can be made again."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="summaries", db_index=False)
+    part = ForeignTextField(help_text="A name from runs.analysis.")
+    upto = models.IntegerField(help_text="It covers candidates with a lower number.")
+    until = models.DateTimeField(help_text="It covers calls up to this time.")
+    content = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "part", "upto"], name="summary_part")]
+        indexes = [models.Index(fields=["run", "upto", "until"], name="summaries_outdated")]
+
+    def __str__(self) -> str:
+        return f"Summary {self.part} of run {self.run_id}"
 
 
 class Level(models.TextChoices):

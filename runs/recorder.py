@@ -5,9 +5,11 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from typing import IO, TypeVar
 
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from portal import blobs
@@ -117,7 +119,9 @@ class Recorder:
         for part in slices(numbers):
             digests = list(rows.filter(number__in=part).exclude(digest="").values_list("digest", flat=True))
             for chosen in (rows.filter(number__in=part), rows.filter(digest__in=digests)):
-                self.run.flagged_count += chosen.filter(flag="").update(flag=flag)
+                if fresh := list(chosen.filter(flag="").values_list("number", flat=True)):
+                    self.run.flagged_count += chosen.filter(flag="").update(flag=flag)
+                    self.revised_from(min(fresh))
         fallen = rows.filter(is_record=True).exclude(flag="").order_by("number").first()
         if fallen:
             self._find_records_from(fallen.number)
@@ -136,6 +140,20 @@ class Recorder:
                 records.append(number)
         for part in slices(records):
             rows.filter(number__in=part).update(is_record=True)
+
+    def revised_from(self, number: int) -> None:
+        """Say that candidates from this one on, or their first evaluations, are no longer as recorded."""
+        self._drop_summaries(Q(upto__gt=number))
+
+    def calls_revised_since(self, moment: datetime) -> None:
+        """Say that calls of this time or later were changed, or were added long after they were made."""
+        self._drop_summaries(Q(until__gte=moment))
+
+    def _drop_summaries(self, outdated: Q) -> None:
+        run = self.run
+        run.rewrites += 1
+        if run.summaries.filter(outdated).delete()[0]:
+            run.summarised = 0  # so that the sweep looks again; a worker goes on from what is left
 
     def log(self, message: str, level: Level = Level.INFO) -> None:
         self.run.events.create(message=message, level=level)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from django.db.models import Count, Sum
+from django.db.models import Count, Min, Sum
 
 from portal.bulk import insert, slices, update
 from portal.text import shorten, storable
@@ -111,6 +111,8 @@ class Store(Recorder):
                 each.created_at or run.created_at,
             )
 
+        if replaced := [known[key].number for key in latest if key in known]:
+            self.revised_from(min(replaced))
         self._replace({known[key]: facts(each) for key, each in latest.items() if key in known})
         rows = [(run.pk, each.key, numbers[each.key], self._tally(each), *facts(each)) for each in new]
         insert(Candidate, ("run", "key", "number", "is_record", *_FACTS, "created_at"), rows)
@@ -130,6 +132,7 @@ class Store(Recorder):
             if any(parent >= first for parent in child.parents):
                 child.parents = [parent for parent in child.parents if parent < first]
                 child.save(update_fields=["parents"])
+        self.revised_from(first)
         self._rank_from(first)
 
     def redirect_parents(self, originals: Mapping[str, str]) -> None:
@@ -157,6 +160,7 @@ class Store(Recorder):
             if not moved.keys().isdisjoint([number, same, *parents])
         ]
         update(Candidate, ["number", "parents", "repeat_of"], changed)
+        self.revised_from(min(moved))
         self._rank_from(min(moved))
 
     def call_ids(self, keys: Iterable[str]) -> dict[str, int]:
@@ -166,6 +170,9 @@ class Store(Recorder):
         """Returns the id of each."""
         run, latest = self.run, {call.key: call for call in found}
         known, rows = self.call_ids(latest), []
+        self._revise_calls(known.values())
+        if latest:
+            self.calls_revised_since(min(call.created_at or run.created_at for call in latest.values()))
         for key, call in latest.items():
             at = call.created_at or run.created_at
             used = (call.prompt_tokens, call.completion_tokens, finite(call.cost))
@@ -188,10 +195,17 @@ class Store(Recorder):
     def remove_calls(self, keys: Collection[str] | None = None) -> None:
         """By default, all."""
         calls = self.run.calls.values_list("pk", flat=True) if keys is None else self.call_ids(keys).values()
+        self._revise_calls(calls)
         for part in slices(calls):
             Candidate.objects.filter(call__in=part).update(call=None)
             ModelCall.objects.filter(pk__in=part).delete()
         self._count_calls()
+
+    def _revise_calls(self, ids: Iterable[int]) -> None:
+        for part in slices(ids):
+            self.calls_revised_since(
+                ModelCall.objects.filter(pk__in=part).aggregate(at=Min("created_at"))["at"]
+            )
 
     def _by_key(self, rows: Any, keys: Iterable[str], *fields: str) -> dict[str, Any]:
         given = {storable(key): key for key in keys}
@@ -240,6 +254,7 @@ class Store(Recorder):
                 numbers = {key: place.number for key, place in self.placed(link.all_parents).items()}
                 link.child.parents = _linked(link.all_parents, numbers, link.child.number)
                 link.child.save(update_fields=["parents"])
+                self.revised_from(link.child.number)
                 link.delete()
 
     def _rank_from(self, first: int) -> None:

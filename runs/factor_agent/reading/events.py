@@ -60,6 +60,7 @@ def _forget(store: Store, campaign: Campaign) -> None:
     for rows in (campaign.openings, campaign.attempts, campaign.calls):
         rows.all().delete()
     store.run.candidates.update(created_at=store.run.created_at)
+    store.revised_from(0)
     campaign.pulse = Pulse()
 
 
@@ -138,6 +139,7 @@ class _Changes:
                 self.store.run.candidates.filter(number__range=(min(numbers), max(numbers))).update(
                     created_at=event.time
                 )
+                self.store.revised_from(min(numbers))
 
     def _call(self, event: formats.CallEvent) -> None:
         place = {"campaign_id": self.campaign.pk, "opening": self.pulse.openings, "sequence": event.call}
