@@ -192,6 +192,13 @@ class Source(models.Model):
         return f"Source of candidate {self.pk}"
 
 
+class Purpose(models.TextChoices):
+    SEARCH = "search"
+    REPEAT = "repeat"
+    HOLDOUT = "hold-out"
+    RESCORE = "re-score"
+
+
 class Evaluation(models.Model):
     candidate = models.ForeignKey(Candidate, models.CASCADE, related_name="evaluations")
     purpose = models.CharField(max_length=40, default="search")
@@ -202,6 +209,10 @@ class Evaluation(models.Model):
     metrics = ForeignJSONField(default=dict)
     output = ForeignTextField(blank=True)
     seconds = models.FloatField(null=True)
+    changes = ForeignJSONField(
+        null=True, help_text="What it changed in the evaluator's modules and files. Null if not watched."
+    )
+    note = ForeignTextField(null=True, help_text="What Skerry adds, such as why it flagged the candidate.")
 
     class Meta:
         ordering = ["pk"]
