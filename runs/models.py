@@ -1,5 +1,7 @@
 """One shape for every run, whichever backend or program produced it."""
 
+from typing import Self
+
 from django.db import models
 from django.db.models import Case, F, Q, Value, When
 from django.db.models.fields.json import KT
@@ -37,7 +39,22 @@ class Flag(models.TextChoices):
     BANNED = "banned", "Banned"
 
 
-class Run(Scoped):
+class Annotated(models.Model):
+    """What a team has to say about a run or a candidate."""
+
+    starred = models.BooleanField(default=False)
+    note = ForeignTextField(blank=True, default="")
+    tag_text = ForeignTextField(blank=True, default="", help_text="Each tag has a comma on both sides.")
+
+    class Meta:
+        abstract = True
+
+    @property
+    def tags(self) -> list[str]:
+        return [tag for tag in self.tag_text.split(",") if tag]
+
+
+class Run(Scoped, Annotated):
     team = models.ForeignKey(Team, models.PROTECT, related_name="runs")
     name = ForeignTextField()
     backend = models.CharField(max_length=40)
@@ -48,6 +65,8 @@ class Run(Scoped):
     created_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     created_at = models.DateTimeField(default=timezone.now)
     ended_at = models.DateTimeField(null=True)
+    archived = models.BooleanField(default=False)
+    deleted = models.BooleanField(default=False, help_text="Nobody sees it, and its rows are being removed.")
 
     # Kept on write, so that no page has to count.
     revision = models.BigIntegerField(default=0, help_text="Grows with every change.")
@@ -67,16 +86,24 @@ class Run(Scoped):
     # Where the current stretch of work began, so that pauses do not distort the time left.
     paced_at = models.DateTimeField(null=True)
     paced_from = models.IntegerField(default=0)
+    # See runs.finding.index.
+    indexed_count = models.IntegerField(default=0, help_text="How many candidates are on shelves.")
+    index_epoch = models.IntegerField(default=0, help_text="Grows when recorded candidates are rewritten.")
 
     class Meta:
         ordering = ["-pk"]
         constraints = [models.CheckConstraint(condition=Q(state__in=RunState.values), name="run_state_known")]
+        indexes = [models.Index(fields=["id"], condition=Q(deleted=True), name="runs_to_purge")]
 
     def __str__(self) -> str:
         return self.name
 
     def get_absolute_url(self) -> str:
         return reverse("run", args=[self.pk])
+
+    @classmethod
+    def visible_to(cls, user: User) -> models.QuerySet[Self]:
+        return super().visible_to(user).filter(deleted=False)
 
     @property
     def seconds_left(self) -> float | None:
@@ -167,6 +194,8 @@ class Candidate(models.Model):
         indexes = [
             models.Index(fields=["run", "-standing", "number"], name="candidate_leaderboard"),
             models.Index(fields=["run", "digest"], name="candidate_same_text"),
+            models.Index(fields=["run", "number", "standing"], name="candidate_scores_in_order"),
+            models.Index(fields=["run", "number"], condition=Q(flag__gt=""), name="candidate_flagged"),
             models.Index(fields=["run", "parent", "-standing", "number"], name="candidate_children"),
             models.Index(
                 fields=["run", "number"], condition=Q(is_record=True), name="candidate_best_over_time"
@@ -182,6 +211,29 @@ class Candidate(models.Model):
     @property
     def valid(self) -> bool:
         return self.score is not None
+
+
+class Annotation(Annotated):
+    candidate = models.OneToOneField(Candidate, models.CASCADE, primary_key=True, related_name="annotation")
+    run = models.ForeignKey(Run, models.CASCADE, related_name="annotations")
+
+    def __str__(self) -> str:
+        return f"Annotation of candidate {self.pk}"
+
+
+class Shelf(models.Model):
+    """Some of the words of a block of candidates, and which of them has each. See runs.finding.index."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="shelves", db_index=False)
+    label = models.CharField(max_length=20)
+    first = models.IntegerField(help_text="The number of the block's first candidate.")
+    entries = models.TextField()
+
+    class Meta:
+        indexes = [models.Index(fields=["run", "label", "first"], name="shelves_of_a_word")]
+
+    def __str__(self) -> str:
+        return f"Shelf {self.label} from candidate {self.first}"
 
 
 class Source(models.Model):
