@@ -11,7 +11,7 @@ from typing import Any
 from django.conf import settings
 from django.db import Error as DatabaseError
 
-from fleet import jobs, sandbox
+from fleet import jobs, sandbox, stages
 from fleet.models import Job, Machine
 from fleet.slots import Slots
 from portal import leases
@@ -68,12 +68,14 @@ class Turn:
 
     def _evaluate(self, job: Job) -> None:
         try:
-            outcome = slots.for_evaluator(job.evaluator_id, holdout=job.is_holdout).evaluate(
+            slot = slots.for_evaluator(job.evaluator_id, holdout=job.is_holdout)
+            outcome = slot.evaluate(
                 job.files,
                 job.filename,
                 seconds=job.seconds,
                 cancelled=lambda: self._is_unwanted(job),
                 fresh=job.is_fresh,
+                bars=stages.bars_for(job, slot.spec.contract.thresholds),
             )
         except DatabaseError:
             raise  # the lease lapses, and the job waits for the next worker

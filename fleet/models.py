@@ -27,6 +27,7 @@ class Evaluator(models.Model):
     files = models.JSONField(help_text="A portal.blobs.Manifest.")
     entry = models.TextField(help_text="The file that defines evaluate().")
     limits = models.JSONField(default=dict, help_text="The fields of fleet.sandbox.Limits that are set.")
+    contract = models.JSONField(default=dict, help_text="The fields of fleet.sandbox.Contract that are set.")
     grant = models.ForeignKey(Grant, models.PROTECT, related_name="+")
     takes_text = models.BooleanField(default=False, help_text="evaluate() is given the text, not a path.")
     is_remote = models.BooleanField(default=False, help_text="A plugin gives its jobs their outcomes.")

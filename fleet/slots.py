@@ -74,7 +74,8 @@ def _new_slot(evaluator_id: int, grants: sandbox.Grants, holdout: bool) -> sandb
     if listed := files.get("requirements.txt"):
         with listed.open() as content:
             requirements = decode_text(content.read(), listed.path)
-    python = sandbox.python_for(requirements, _cache("environments"))
+    contract = sandbox.Contract(**evaluator.contract)
+    python = sandbox.python_for(requirements, _cache("environments"), contract.packages)
     for leftover in _cache("slots").iterdir():
         if not psutil.pid_exists(int(leftover.name.partition("-")[0])):
             shutil.rmtree(leftover, ignore_errors=True)
@@ -92,6 +93,7 @@ def _new_slot(evaluator_id: int, grants: sandbox.Grants, holdout: bool) -> sandb
         confined=settings.SANDBOX,
         takes="text" if evaluator.takes_text else "path",
         hidden=(settings.HOME,),
+        contract=contract,
     )
     return _Slot(spec, root)
 

@@ -4,9 +4,10 @@ from fleet.sandbox.environments import parse_requirements, python_for
 from fleet.sandbox.machine import Protection, SandboxUnavailableError, protections
 from fleet.sandbox.outcome import Outcome
 from fleet.sandbox.slot import Slot
-from fleet.sandbox.spec import Grants, Limits, Spec
+from fleet.sandbox.spec import Contract, Grants, Limits, Spec
 
 __all__ = [
+    "Contract",
     "Grants",
     "Limits",
     "Outcome",

@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from portal.errors import InvalidArgumentError
@@ -14,6 +15,8 @@ from portal.errors import InvalidArgumentError
 _BUILD_SECONDS = 3600
 _COMMENT = re.compile(r"(^|\s)#.*")
 _ARCHIVE = re.compile(r"\.(whl|zip|tar|t?gz|bz2|tbz|t?xz|t?lz|lzma|zst)$", re.IGNORECASE)
+# ShinkaEvolve pins Hydra 1.3, whose parser is published only as source. From 1.4 Hydra carries its own.
+_SHINKA, _HYDRA_WITH_WHEELS = re.compile(r"(?im)^shinka[-_.]evolve\b"), "hydra-core>=1.4.0rc3,<1.5"
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
 
 
@@ -39,9 +42,9 @@ def parse_requirements(text: str) -> list[str]:
     return requirements
 
 
-def python_for(requirements: str | None, cache: Path) -> Path:
+def python_for(requirements: str | None, cache: Path, also: Sequence[str] = ()) -> Path:
     """An interpreter with these packages, built on first use. With none it is Skerry's own."""
-    packages = "\n".join(sorted(set(parse_requirements(requirements or ""))))
+    packages = "\n".join(sorted({*parse_requirements(requirements or ""), *also}))
     if not packages:
         return Path(sys.executable)
     base = Path(sys.executable).resolve()
@@ -59,7 +62,10 @@ def python_for(requirements: str | None, cache: Path) -> Path:
             _uv(cache, lock.fileno(), "venv", "--no-project", "--python", str(base), str(folder))
             # Building from source would run a package's code outside the sandbox.
             install = ("pip", "install", "--python", str(python), "--only-binary", ":all:", "-r", "-")
-            _uv(cache, lock.fileno(), *install, stdin=packages)
+            overrides = folder / "overrides.txt"
+            overrides.write_text(_HYDRA_WITH_WHEELS if _SHINKA.search(packages) else "")
+            # uv splits this option's value at spaces, so the path is given from its working folder.
+            _uv(cache, lock.fileno(), *install, "--overrides", f"{key}/{overrides.name}", stdin=packages)
             _compile(base, folder)
             finished.touch()
     return python
@@ -81,10 +87,10 @@ def _uv(cache: Path, lock: int, *arguments: str, stdin: str = "") -> None:
             timeout=_BUILD_SECONDS,
         )
     except subprocess.TimeoutExpired:
-        raise InvalidArgumentError(f"Installing requirements.txt took over {_BUILD_SECONDS} s.") from None
+        raise InvalidArgumentError(f"Installing the packages took over {_BUILD_SECONDS} s.") from None
     if done.returncode:
         reason = _URL_CREDENTIALS.sub("", done.stderr.strip())[-2000:]
-        raise InvalidArgumentError(f"requirements.txt could not be installed: {reason}")
+        raise InvalidArgumentError(f"The evaluator's requirements could not be installed: {reason}")
 
 
 def _compile(base: Path, folder: Path) -> None:

@@ -27,8 +27,10 @@ class WatchedOutcome(Outcome):
     changes: list[str] = field(default_factory=list)  # to the evaluator's modules and files
 
 
-def judge_watched(reply: str, *, takes_text: bool, clean: Callable[[str], str]) -> WatchedOutcome:
-    outcome = judge(reply, takes_text=takes_text, clean=clean)
+def judge_watched(
+    reply: str, *, takes_text: bool, clean: Callable[[str], str], style: str = "skerry"
+) -> WatchedOutcome:
+    outcome = judge(reply, takes_text=takes_text, clean=clean, style=style)
     try:
         changes = [clean(change)[:200] for change in json.loads(reply)[2][:200]]
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
@@ -36,21 +38,21 @@ def judge_watched(reply: str, *, takes_text: bool, clean: Callable[[str], str]) 
     return WatchedOutcome(**vars(outcome), changes=changes)
 
 
-def judge(reply: str, *, takes_text: bool, clean: Callable[[str], str]) -> Outcome:
+def judge(reply: str, *, takes_text: bool, clean: Callable[[str], str], style: str = "skerry") -> Outcome:
     """`reply` comes from a process that ran foreign code, so nothing about it is assumed."""
     try:
         returned, value, *_ = json.loads(reply)
     except (ValueError, TypeError, RecursionError):
         return Outcome(error="The evaluator's result could not be read.")
     result = plain_result(value, clean)
-    outcome = _verdict(result, takes_text) if returned is True else Outcome(error=_text(result))
+    outcome = _verdict(result, takes_text, style) if returned is True else Outcome(error=_text(result))
     if len(outcome.error) > _MAX_ERROR_CHARACTERS:
         half = _MAX_ERROR_CHARACTERS // 2
         return replace(outcome, error=f"{outcome.error[:half]}\n[cut]\n{outcome.error[-half:]}")
     return outcome
 
 
-def _verdict(result: Any, takes_text: bool) -> Outcome:
+def _verdict(result: Any, takes_text: bool, style: str) -> Outcome:
     if takes_text and not isinstance(result, dict):
         is_pair = isinstance(result, list) and len(result) == 2
         result = {"score": result[0], "info": result[1]} if is_pair else {"score": result}
@@ -60,10 +62,13 @@ def _verdict(result: Any, takes_text: bool) -> Outcome:
     key = "score" if takes_text and "combined_score" not in result else "combined_score"
     score = float(result[key]) if isinstance(result.get(key), int | float) else None
     feedback = _text(result.get("info" if key == "score" else "feedback"))
-    outcome = Outcome(score=score, feedback=feedback, metrics=result)
+    # In the other tools' contracts these two keys are the sandbox's additions, and validity is any metric.
+    added = () if style == "skerry" else ("feedback", "error_info")
+    metrics = {name: value for name, value in result.items() if name not in added}
+    outcome = Outcome(score=score, feedback=feedback, metrics=metrics)
     if result.get("error_info"):
         return replace(outcome, ran=True, error=_text(result["error_info"]))
-    if result.get("validity", 1) != 1:
+    if style == "skerry" and result.get("validity", 1) != 1:
         return replace(outcome, ran=True, error=f"validity is {result['validity']!r:.200}, not 1.")
     if key not in result:
         return replace(outcome, error=f"evaluate returned no {key}.")

@@ -104,7 +104,9 @@ def describe_error(error: BaseException, own_file: str) -> str:
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if frame.filename not in (own_file, __file__) and not frame.filename.startswith("<frozen ")
+        if frame.filename not in (own_file, __file__)
+        and not frame.filename.startswith("<frozen ")
+        and not frame.filename.endswith("/skerry_contracts.py")
     ]
     summary = "".join(traceback.format_exception_only(type(error), error))[:2000].strip()
     return "\n".join([summary, *(line.rstrip() for line in traceback.format_list(frames[-6:]))])

@@ -3,6 +3,7 @@
 It runs, already confined, in the evaluator's own environment, so it needs only the standard library.
 """
 
+import ast
 import contextlib
 import ctypes
 import gc
@@ -12,21 +13,25 @@ import json
 import os
 import pkgutil  # noqa: F401 (runpy would import it again in every fork)
 import random
-import runpy  # noqa: F401
+import shutil
 import signal
 import socket
 import sys
 import tempfile
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fleet.sandbox.skerry_candidate import describe_error, describe_exit
+    from fleet.sandbox.skerry_contracts import BrokenContractError, call_module, call_script
     from fleet.sandbox.skerry_values import plain_result
 else:
     from skerry_candidate import describe_error, describe_exit
+    from skerry_contracts import BrokenContractError, call_module, call_script
     from skerry_values import plain_result
 
 LINUX = sys.platform == "linux"
@@ -36,11 +41,13 @@ KILL = ctypes.c_long(signal.SIGKILL)
 if LINUX:
     prctl, syscall = ctypes.CDLL(None).prctl, ctypes.CDLL(None).syscall
 
+Evaluate = Callable[[str, Sequence[float]], Any]  # takes the candidate, and the bar of each stage
+
 
 class Evaluator:
     """The evaluator's function, and the state that each fork must start from."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, contract: dict[str, Any]) -> None:
         seeded = []
         real_seed = random.seed
 
@@ -49,7 +56,13 @@ class Evaluator:
             real_seed(a, version)
 
         random.seed = note_seed
-        self.evaluate = _import(path)
+        self.load = partial(_load, path, contract)
+        self.evaluate = None
+        # A script does its work at the top level, and any top level may read an evolved file.
+        if contract["style"] == "shinka" or contract["evolved"]:
+            _import_libraries(path)
+        else:
+            self.evaluate = self.load()
         random.seed = real_seed
         self.random_state = random.getstate() if any(seeded) else None
 
@@ -66,7 +79,7 @@ class Evaluator:
             with contextlib.suppress(OSError):
                 self.offsets[descriptor] = os.lseek(descriptor, 0, os.SEEK_CUR)
 
-    def __call__(self, argument: str) -> Any:
+    def resume(self) -> Evaluate:
         if self.random_state:  # otherwise Python has reseeded at the fork
             random.setstate(self.random_state)
         if self.reseed_numpy:
@@ -75,7 +88,7 @@ class Evaluator:
             with contextlib.suppress(OSError):
                 os.lseek(descriptor, offset, os.SEEK_SET)
         signal.alarm(self.alarm)
-        return self.evaluate(argument)
+        return self.evaluate or self.load()
 
 
 class CandidateModules:
@@ -94,7 +107,30 @@ class CandidateModules:
         return None
 
 
-def _import(path: str) -> Any:
+def _load(path: str, contract: dict[str, Any]) -> Evaluate:
+    if contract["style"] == "shinka":
+        return lambda candidate, _: call_script(path, contract, candidate)
+    return partial(call_module, _import(path), contract)
+
+
+def _import_libraries(path: str) -> None:
+    """Run the imports that the file starts with, up to the first that is of the experiment's own code."""
+    own = [str(Path(path).parent), str(Path.cwd())]
+    with contextlib.suppress(Exception):  # each candidate's evaluation will meet it again, and report it
+        tree = ast.parse(Path(path).read_bytes())
+        for statement in tree.body[ast.get_docstring(tree) is not None :]:
+            if isinstance(statement, ast.Import):
+                names = [alias.name for alias in statement.names]
+            elif isinstance(statement, ast.ImportFrom) and statement.module:
+                names = [statement.module]
+            else:
+                return
+            if any(importlib.machinery.PathFinder.find_spec(name.partition(".")[0], own) for name in names):
+                return
+            exec(compile(ast.Module([statement], []), path, "exec"), {})
+
+
+def _import(path: str) -> ModuleType:
     name = Path(path).stem
     if name in sys.modules or "." in name:
         name = "skerry_evaluator"
@@ -105,7 +141,7 @@ def _import(path: str) -> Any:
     loader.exec_module(module)
     if not callable(getattr(module, "evaluate", None)):
         raise AttributeError(f"{Path(path).name} defines no function 'evaluate'")
-    return module.evaluate
+    return module
 
 
 def flush() -> None:
@@ -114,23 +150,47 @@ def flush() -> None:
             stream.flush()
 
 
-def run_candidate(load: Callable[[], Any], request: dict[str, Any], result: int) -> None:
-    pid, watch = os.getpid(), None
+def put_in_place(request: dict[str, Any], evolved: Sequence[str]) -> str:
+    """Make the candidate's files the ones that imports and includes find. Returns the main one's path."""
+    path: str = request["path"]
+    modules_in = request["modules_in"]
+    for name in evolved:
+        given, place = Path(request["folder"], name), Path.cwd() / name
+        if given.is_file():
+            shutil.copyfile(given, place)
+        if given == Path(request["path"]):
+            path, modules_in = str(place), str(place.parent)
+    if modules_in:
+        sys.meta_path.insert(0, CandidateModules(modules_in))
+    return path
+
+
+def run_candidate(
+    load: Callable[[], Evaluate], request: dict[str, Any], evolved: Sequence[str], result: int
+) -> None:
+    pid, watches = os.getpid(), []
+
+    def watch() -> None:
+        if request["watched"]:
+            watches.append(importlib.import_module("skerry_watch").Watch(request["watched"], evolved))
+
     try:
-        argument, evaluator = request["path"], load()
-        if request["modules_in"]:
-            sys.meta_path.insert(0, CandidateModules(request["modules_in"]))
+        argument = put_in_place(request, evolved)
         if request["takes_text"]:
             argument = Path(argument).read_bytes().decode()
-        if request["watched"]:
-            watch = importlib.import_module("skerry_watch").Watch(request["watched"])
-        reply = [True, plain_result(evaluator(argument))]
+        if evolved:
+            watch()  # the evaluator's import may run them
+        evaluate = load()
+        watch()
+        reply = [True, plain_result(evaluate(argument, request["bars"]))]
+    except BrokenContractError as error:
+        reply = [False, str(error)]
     except BaseException as error:
         reply = [False, f"The evaluator raised {describe_error(error, __file__)}"]
     flush()
     if os.getpid() == pid:  # a process that the evaluator forked may get here too
-        if watch:
-            reply.append(watch.changes())
+        if watches:
+            reply.append(sorted({change for each in watches for change in each.changes()}))
         data = json.dumps(reply).encode()
         while data:
             data = data[os.write(result, data) :]
@@ -189,9 +249,12 @@ def main() -> None:
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     path = sys.argv[0] = settings["evaluator"]
     set_import_path(list(dict.fromkeys([str(Path(path).parent), str(Path.cwd())])))
+    contract = json.loads(Path(__file__).with_name("contract.json").read_bytes())
 
     try:
-        evaluator = Evaluator(path) if settings["imports_once"] else None
+        load = (
+            Evaluator(path, contract).resume if settings["imports_once"] else partial(_load, path, contract)
+        )
     except BaseException as error:
         reason = f"The evaluator could not be imported: {describe_error(error, __file__)}"
         flush()
@@ -217,7 +280,7 @@ def main() -> None:
                 control.close()
                 os.set_inheritable(result, False)
                 separate(output, settings["ruleset"])
-                run_candidate(lambda: evaluator or _import(path), request, result)
+                run_candidate(load, request, contract["evolved"], result)
                 os._exit(0)
             finally:
                 os._exit(1)

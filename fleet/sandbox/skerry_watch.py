@@ -3,12 +3,13 @@
 It shares a process with the code that it watches, so it catches a shortcut, not a program made to evade it.
 """
 
+import ast
 import builtins
 import contextlib
 import dis
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
@@ -24,17 +25,19 @@ _LIBRARIES = (f"{sys.prefix}/", f"{sys.base_prefix}/", f"{Path(__file__).parent}
 class Watch:
     """Made once the evaluator is imported, in the process that is about to evaluate."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, evolved: Sequence[str] = ()) -> None:
         self._folder = f"{folder}/"
+        self._evolved = {self._folder + name for name in evolved}  # in the folder, but the candidate's
         self._files = {
             path: _signature(path)
             for parent, _, names in os.walk(folder)
             for path in (f"{parent}/{name}" for name in names)
+            if path not in self._evolved
         }
         self._held_open = set(_open_inodes())
         self._written: set[str] = set()
         self._written_by_candidate: set[str] = set()
-        self._modules = _modules()
+        self._modules = {name: it for name, it in _modules().items() if _file_of(it) not in self._evolved}
         self._loaded = {_file_of(module) for module in self._modules.values()}
         self._spaces = [
             (label, self._is_own(_file_of(module)), space, dict(space), _bodies(space))
@@ -118,8 +121,15 @@ class Watch:
             if name not in self._modules and (is_library or self._is_own(file)):
                 for key, value in _namespace(module).copy().items():
                     source = value.__code__.co_filename if type(value) is FunctionType else "<"
+                    if source in self._evolved and self._is_own(file) and _is_imported_by_name(key, file):
+                        continue
                     if source.startswith("/") and not self._is_trusted(source) and Path(source).exists():
                         yield f"{name}.{key}"
+
+
+def _is_imported_by_name(name: str, file: str) -> bool:
+    nodes = ast.walk(ast.parse(Path(file).read_bytes()))
+    return any(isinstance(node, ast.alias) and (node.asname or node.name) in (name, "*") for node in nodes)
 
 
 def _modules() -> dict[str, ModuleType]:

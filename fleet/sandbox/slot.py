@@ -10,7 +10,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
@@ -22,7 +22,7 @@ from fleet.sandbox.spec import Spec
 from fleet.sandbox.workspace import remove
 from portal.errors import InvalidArgumentError
 
-_RUNNER_FILES = ("skerry_runner.py", "skerry_values.py", "skerry_candidate.py", "skerry_watch.py")
+_RUNNER_FILES = [f"skerry_{name}.py" for name in ("runner", "values", "candidate", "contracts", "watch")]
 _SUPERVISOR = "import sys; sys.path.insert(0, sys.argv[1]); from fleet.sandbox.supervisor import main; main()"
 _SUPERVISOR_VARIABLES = ("PATH", "HOME", "PYTHONPATH", "LANG", "LC_ALL", *GPU_VARIABLES)
 _MAX_SCRATCH_NAME = 45  # multiprocessing puts sockets below it, and their paths end at 104 bytes
@@ -62,15 +62,17 @@ class Slot:
         seconds: float | None = None,
         cancelled: Callable[[], bool] = lambda: False,
         fresh: bool = False,
+        bars: Sequence[float] = (),
     ) -> Outcome:
         """Score one candidate. Raises only if the sandbox cannot be set up as the spec asks.
 
         `fresh` starts from a new interpreter and a new copy of the folder, and watches what is changed.
+        `bars` has the score that each stage must reach.
         """
         if entry not in files or not all(map(_stays_inside, files)):
             return Outcome(error="The candidate's files must have relative names and include its entry.")
         seconds = self.spec.limits.seconds if seconds is None else seconds
-        request = {"files": dict(files), "entry": entry, "seconds": seconds, "watched": fresh}
+        request = {"files": dict(files), "entry": entry, "seconds": seconds, "watched": fresh, "bars": bars}
         try:
             if fresh or self._supervisor is None or self._supervisor.poll() is not None:
                 self._start()
@@ -84,7 +86,8 @@ class Slot:
             raise
         if "result" in reply:
             read = judge_watched if fresh else judge
-            outcome = read(reply["result"], takes_text=self.spec.takes == "text", clean=self._clean)
+            takes_text, style = self.spec.takes == "text", self.spec.contract.style
+            outcome = read(reply["result"], takes_text=takes_text, clean=self._clean, style=style)
         else:
             outcome = Outcome(error=self._clean(reply["error"]))
         if not reply.get("reusable"):
@@ -126,6 +129,7 @@ class Slot:
         (self.root / "runner/bin/python").symlink_to(plan.python)  # a system may have only python3
         for name in _RUNNER_FILES:
             shutil.copyfile(Path(__file__).with_name(name), self.root / "runner" / name)
+        (self.root / "runner/contract.json").write_text(json.dumps(asdict(self.spec.contract)))
         if len(os.fsencode(plan.scratch)) > _MAX_SCRATCH_NAME:
             self._scratch_link = Path(f"/tmp/skerry-{secrets.token_hex(8)}")
             self._scratch_link.symlink_to(plan.scratch)

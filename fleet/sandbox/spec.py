@@ -1,5 +1,6 @@
 """What to evaluate with, and within which bounds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -24,6 +25,20 @@ class Grants:
 
 
 @dataclass(frozen=True)
+class Contract:
+    """How the evaluator is asked, and how its answer is read. It is stored, so new fields need defaults."""
+
+    style: Literal["skerry", "openevolve", "shinka"] = "skerry"
+    most_stages: int = 0
+    thresholds: Sequence[float] = ()
+    evolved: Sequence[str] = ()  # where there are several files, their paths in the folder
+    feedback: bool = True  # whether artifacts and text_feedback are meant for the model
+    not_averaged: Sequence[str] = ()  # OpenEvolve's feature dimensions
+    arguments: Sequence[str] = ()  # for the end of ShinkaEvolve's command line
+    packages: Sequence[str] = ()  # needed beside those in requirements.txt
+
+
+@dataclass(frozen=True)
 class Spec:
     folder: Path  # a pristine copy of the experiment, which the caller keeps unchanged
     evaluator: str  # relative to the folder
@@ -33,3 +48,4 @@ class Spec:
     confined: bool = True
     takes: Literal["path", "text"] = "path"
     hidden: tuple[Path, ...] = ()  # unreadable even under a system path or a granted one
+    contract: Contract = Contract()

@@ -158,9 +158,11 @@ class Supervisor:
     def _send(self, request: dict[str, Any], pipes: list[int]) -> None:
         folder = f"{self.plan.root}/candidate"
         message = {
+            "folder": folder,
             "path": f"{folder}/{request['entry']}",
             "modules_in": folder if len(request["files"]) > 1 else None,
             "takes_text": self.plan.takes_text,
+            "bars": request["bars"],
             "watched": f"{self.plan.root}/work" if request["watched"] else None,
         }
         try:
