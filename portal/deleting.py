@@ -14,9 +14,13 @@ _BACKUPS = "backup:"
 
 def delete_stored(name: str) -> None:
     """Call it once no committed row names the file. It waits while a backup catches up with the storage."""
-    while leases.held_names(_BACKUPS):
+    while is_held_back():
         time.sleep(0.2)
     default_storage.delete(name)
+
+
+def is_held_back() -> bool:
+    return bool(leases.held_names(_BACKUPS))
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
+from portal import deleting
 from portal.models import DiscardedFile
 from portal.registries import file_users
 
@@ -40,6 +41,8 @@ def due() -> QuerySet[DiscardedFile]:
 def free_some() -> None:
     names = set(due().values_list("name", flat=True)[:AT_ONCE])
     used = {name for users in file_users.values() for name in users.among(names)}
+    if names and deleting.is_held_back():
+        return
     for name in names:
         with transaction.atomic():  # the row's lock holds off a reprieve until the file is gone
             if due().filter(name=name).delete()[0] and name not in used:

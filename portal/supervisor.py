@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Mapping
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
+from pathlib import Path
 
 import psutil
 from django.db import Error as DatabaseError
@@ -60,6 +61,8 @@ def _fork(name: str, program: Callable[[], None]) -> BaseProcess:
 
 def _run_child(program: Callable[[], None]) -> None:
     os.setsid()  # Ctrl-C reaches the supervisor alone
+    with contextlib.suppress(OSError):  # Linux shows the name in `top` and `ps -e`
+        Path("/proc/self/comm").write_text(multiprocessing.current_process().name)
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_DFL)
     threading.Thread(target=_die_with, args=[os.getppid()], daemon=True).start()
