@@ -24,6 +24,8 @@ def load_django() -> None:
         django.setup()
     except ImproperlyConfigured as error:
         raise InvalidArgumentError(str(error)) from error
+    except ValueError as error:
+        raise InvalidArgumentError(f"A setting cannot be read: {error}") from error
 
 
 def forget_foreign_variables() -> None:

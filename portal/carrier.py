@@ -8,7 +8,7 @@ import asyncio
 import logging
 import threading
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from functools import cache
 
 import uvloop
@@ -22,14 +22,21 @@ logger = logging.getLogger(__name__)
 
 Work = Callable[[Lease], Awaitable[None]]
 
-_carried: set[Future[None]] = set()  # the loop itself keeps only weak references
+_carried: dict[Future[None], bool] = {}  # the loop itself keeps only weak references
 
 
-def carry(name: str, work: Work) -> None:
-    """Start `work` under the lease `name` and return at once. Does nothing if the lease has a holder."""
+def carry(name: str, work: Work, *, winds_down: bool = False) -> None:
+    """Start `work` under the lease `name` and return at once. Does nothing if the lease has a holder.
+
+    Work that `winds_down` ends by itself once portal.leaving says so, and a stopping worker waits for it.
+    """
     future = asyncio.run_coroutine_threadsafe(run_leased(name, work), _loop())
-    _carried.add(future)
-    future.add_done_callback(_carried.discard)
+    _carried[future] = winds_down
+    future.add_done_callback(_carried.pop)
+
+
+def wait_for_winding_down() -> None:
+    wait([future for future, winds_down in _carried.copy().items() if winds_down])
 
 
 async def run_leased(name: str, work: Work) -> None:

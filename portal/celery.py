@@ -9,6 +9,7 @@ from django.db import transaction
 from portal import broker
 
 SWEEP_SECONDS = 5
+SCHEDULER_LEASE = "scheduler:"  # and its host
 
 
 class Queue(StrEnum):
@@ -33,7 +34,12 @@ app.set_default()
 app.autodiscover_tasks()
 
 
-def nudge(queue: Queue, task: str, *ids: int) -> None:
+def labelled_queue(label: str) -> str:
+    """Only evaluation workers with this label listen to it."""
+    return f"{Queue.EVALUATE}-{label}"
+
+
+def nudge(queue: Queue | str, task: str, *ids: int) -> None:
     """Send a task once the transaction commits. It may be lost or expire: a sweep sends it again."""
-    send = partial(app.send_task, task, ids, queue=queue.value, expires=30, retry=False)
+    send = partial(app.send_task, task, ids, queue=str(queue), expires=30, retry=False)
     transaction.on_commit(lambda: send(), robust=True)

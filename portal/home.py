@@ -26,12 +26,12 @@ def write_private(path: Path, text: str) -> None:
     Path(draft).replace(path)
 
 
-def secret(name: str) -> str:
+def secret(name: str, size: int = 32) -> str:
     """A random key, made once and kept in the home folder."""
     path = home() / name
     if not path.exists():
         with FileLock(home() / "secrets.lock"):
             if not path.exists():
                 path.parent.chmod(0o700)  # the database beside it holds sessions
-                write_private(path, base64.urlsafe_b64encode(secrets.token_bytes(32)).decode())
+                write_private(path, base64.urlsafe_b64encode(secrets.token_bytes(size)).decode())
     return path.read_text().strip()

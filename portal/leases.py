@@ -46,6 +46,12 @@ def prolong(lease: Lease, lifetime: timedelta) -> None:
     Lease.objects.filter(pk=lease.pk).update(expires_at=Now() + lifetime)
 
 
+def show_alive(name: str) -> None:
+    """Put `name` among the `held_names` for one more lifetime."""
+    if not Lease.objects.filter(name=name).update(pid=os.getpid(), expires_at=Now() + LIFETIME):
+        _create(name, socket.gethostname(), os.getpid(), LIFETIME)
+
+
 def _create(name: str, host: str, pid: int, lifetime: timedelta) -> Lease | None:
     try:
         with transaction.atomic():

@@ -1,36 +1,50 @@
 """The processes of a portal: web server, scheduler, and a Celery worker for each queue."""
 
+import contextlib
 import os
 import socket
 import warnings
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
 from celery import signals
 from celery.exceptions import SecurityWarning
+from django.conf import settings
 from django.core.wsgi import get_wsgi_application
+from django.db import Error as DatabaseError
+from django.db import close_old_connections
 from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
+from gunicorn.glogging import Logger
 
-from portal import housekeeping
-from portal.celery import Queue, app
+from portal import carrier, housekeeping, leases
+from portal.celery import SCHEDULER_LEASE, Queue, app, labelled_queue
 from portal.workers import beat_forever, evaluation_slots
 
 Programs = dict[str, Callable[[], None]]
 
 
-def workers(queues: Iterable[Queue], labels: Collection[str] = ()) -> Programs:
+def workers(queues: Iterable[Queue]) -> Programs:
     app.loader.import_default_modules()  # once, before the fork
     chosen = list(queues)
     listeners: Programs = {f"{queue} worker": partial(_work, queue) for queue in chosen}
-    upkeep = {"heartbeat": partial(beat_forever, chosen, labels), "housekeeping": housekeeping.tidy_forever}
+    heartbeat = partial(beat_forever, chosen, settings.WORKER_LABELS)
+    upkeep: Programs = {"heartbeat": heartbeat, "housekeeping": housekeeping.tidy_forever}
     return {**upkeep, **listeners} if chosen else {}
 
 
-def whole_portal(listener: socket.socket, queues: Iterable[Queue] = Queue) -> Programs:
+def web(listener: socket.socket, processes: int = 1) -> Programs:
     get_resolver().url_patterns  # noqa: B018 (imports every view once, before the fork)
-    return {"web": partial(_serve_web, listener), "scheduler": _schedule, **workers(queues)}
+    return {"web": partial(_serve_web, listener, processes)}
+
+
+def scheduler() -> Programs:
+    return {"scheduler": _schedule}
+
+
+def whole_portal(listener: socket.socket, queues: Iterable[Queue] = Queue) -> Programs:
+    return web(listener) | scheduler() | workers(queues)
 
 
 def _work(queue: Queue) -> None:
@@ -43,9 +57,10 @@ def _work(queue: Queue) -> None:
     warnings.filterwarnings("ignore", category=SecurityWarning)  # about pickle as root; messages are JSON
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Celery announces its shutdown there; logs go to stderr
     housekeeping.keep_scratch_at_home()
+    labels = settings.WORKER_LABELS if queue == Queue.EVALUATE else []
     app.Worker(
         hostname=f"{queue}.{os.getpid()}@{socket.gethostname()}",
-        queues=[queue.value],
+        queues=[queue.value, *map(labelled_queue, labels)],
         pool_cls=pool,
         concurrency=concurrency,
         quiet=True,
@@ -53,16 +68,33 @@ def _work(queue: Queue) -> None:
         without_heartbeat=True,
         without_mingle=True,
     ).start()
+    carrier.wait_for_winding_down()
 
 
 def _schedule() -> None:
+    signals.after_task_publish.connect(_show_scheduler_alive)
     app.send_task("portal.sweep")  # the first scheduled one is a whole interval away
     app.Beat(quiet=True).run()
+
+
+def _show_scheduler_alive(**_: Any) -> None:
+    """For `skerry doctor`. The lease keeps nobody out: a second scheduler does no harm."""
+    with contextlib.suppress(DatabaseError):
+        close_old_connections()
+        leases.show_alive(f"{SCHEDULER_LEASE}{socket.gethostname()}")
 
 
 @signals.setup_logging.connect
 def _keep_django_logging(**_: Any) -> None:
     """Celery leaves logging alone when this signal has a receiver."""
+
+
+class _WebLog(Logger):
+    """Sends gunicorn's lines through Django's handler, for the same format and the same redaction."""
+
+    def setup(self, cfg: Any) -> None:
+        self.error_log.setLevel("WARNING")
+        self.error_log.propagate = True
 
 
 class _WebServer(BaseApplication):
@@ -80,13 +112,13 @@ class _WebServer(BaseApplication):
         return get_wsgi_application()
 
 
-def _serve_web(listener: socket.socket) -> None:
+def _serve_web(listener: socket.socket, processes: int) -> None:
     _WebServer(
         bind=f"fd://{listener.detach()}",
         worker_class="gthread",
-        workers=1,
+        workers=processes,
         threads=8,
         graceful_timeout=1,
-        loglevel="warning",
+        logger_class=_WebLog,
         control_socket_disable=True,
     ).run()  # type: ignore[no-untyped-call]

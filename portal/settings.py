@@ -1,11 +1,12 @@
 """Django's settings, all taken from the environment. docs/settings.md lists them."""
 
 from typing import Any
+from urllib.parse import urlsplit
 
 import django_stubs_ext
 import environ
 
-from portal import limits
+from portal import deployment, limits, logs
 from portal.home import home, secret
 from portal.plugins import installed_plugins
 
@@ -15,9 +16,13 @@ env = environ.Env()  # type: ignore[no-untyped-call]
 HOME = home()
 SANDBOX = env.str("SKERRY_SANDBOX", "on") != "off"
 ENCRYPTION_KEY = env.str("SKERRY_ENCRYPTION_KEY", "") or secret("encryption.key")
-SECRET_KEY = env.str("SKERRY_SECRET_KEY", "") or secret("secret.key")
+SECRET_KEY = env.str("SKERRY_SECRET_KEY", "") or secret("secret.key", size=48)
 REDIS_URL = env.str("REDIS_URL", "")
 WORKER_SLOTS = env.int("SKERRY_EVALUATION_SLOTS", 0)
+WORKER_LABELS = deployment.labels(env.str("SKERRY_WORKER_LABELS", ""))
+FILES = env.str("SKERRY_FILES", "") or str(HOME / "files")
+PUBLIC_URL = deployment.public_url(env.str("SKERRY_PUBLIC_URL", ""))
+OIDC_ISSUER = env.str("SKERRY_OIDC_ISSUER", "").rstrip("/")
 
 DEBUG = False
 ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", *env.list("SKERRY_ALLOWED_HOSTS", default=[])]
@@ -25,6 +30,18 @@ ROOT_URLCONF = "portal.urls"
 TIME_ZONE = env.str("SKERRY_TIME_ZONE", "UTC")
 USE_I18N = False
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+if PUBLIC_URL:
+    ALLOWED_HOSTS.append(urlsplit(PUBLIC_URL).hostname)
+    CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
+SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_URL.startswith("https:")
+if SECURE_SSL_REDIRECT:
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_HOST = urlsplit(PUBLIC_URL).netloc
+    # Probes and this machine's own commands come past the proxy. A token has been sent before any redirect.
+    SECURE_REDIRECT_EXEMPT = [r"^(healthz|readyz)$", r"^api/v1/."]
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 
 INSTALLED_APPS = [
     "portal.apps.PortalConfig",
@@ -49,6 +66,7 @@ MIDDLEWARE = [
     "csp.middleware.CSPMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "portal.middleware.RefuseOversizedRequests",
+    "portal.rates.LimitSignIns",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -98,13 +116,17 @@ if _database["ENGINE"].endswith("sqlite3"):
         "timeout": 30,
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL",
     }
+else:
+    _database["OPTIONS"] = {"connect_timeout": 10, **_database.get("OPTIONS", {})}
 DATABASES = {"default": {**_database, "CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}}
 
+CACHES = {
+    "default": {"BACKEND": "django.core.cache.backends.locmem.LocMemCache"},
+    "rates": deployment.rate_counters(REDIS_URL, _database["NAME"]),
+}
+
 STORAGES = {
-    "default": {
-        "BACKEND": "portal.blobs.AtomicFileStorage",
-        "OPTIONS": {"location": HOME / "files"},
-    },
+    "default": deployment.file_storage(FILES, env),
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
 }
 STATIC_URL = "/static/"
@@ -131,6 +153,27 @@ AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
 AXES_RESET_ON_SUCCESS = True
 AXES_ENABLE_ADMIN = False
 AXES_DISABLE_ACCESS_LOG = True
+AXES_CLIENT_IP_CALLABLE = "portal.rates.client_address"
+AXES_LOCKOUT_CALLABLE = "portal.rates.locked_out"
+
+if OIDC_ISSUER:
+    INSTALLED_APPS += [
+        "allauth",
+        "allauth.account",
+        "allauth.socialaccount",
+        "allauth.socialaccount.providers.openid_connect",
+        "portal.oidc",
+    ]
+    MIDDLEWARE.append("allauth.account.middleware.AccountMiddleware")
+    _client = deployment.oidc_client(OIDC_ISSUER, env)
+    OIDC_PROVIDER_ID = _client["provider_id"]
+    SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [_client]}}
+    SOCIALACCOUNT_ADAPTER = "portal.oidc.adapters.Identities"
+    SOCIALACCOUNT_ONLY = True  # allauth has no part in passwords
+    ACCOUNT_ADAPTER = "portal.oidc.adapters.Accounts"
+    ACCOUNT_EMAIL_VERIFICATION = "none"
+    ACCOUNT_UNIQUE_EMAIL = False  # an address identifies nobody here
+OIDC_DOMAINS = [domain.strip().lower() for domain in env.list("SKERRY_OIDC_DOMAINS", default=[])]
 
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": [
@@ -142,6 +185,8 @@ REST_FRAMEWORK = {
     "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
     "DEFAULT_PAGINATION_CLASS": "portal.api.pagination.Pagination",
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "DEFAULT_THROTTLE_CLASSES": ["portal.rates.ApiThrottle"],
+    "NUM_PROXIES": env.int("SKERRY_PROXIES", int(SECURE_SSL_REDIRECT)),
     "EXCEPTION_HANDLER": "portal.api.errors.error_response",
 }
 SPECTACULAR_SETTINGS = {
@@ -187,11 +232,33 @@ UNFOLD = {
     },
 }
 
+logs.conceal(
+    SECRET_KEY,
+    *ENCRYPTION_KEY.split(","),
+    _database.get("PASSWORD", ""),
+    urlsplit(REDIS_URL).password or "",
+    env.str("SKERRY_S3_SECRET_KEY", ""),
+    env.str("SKERRY_OIDC_CLIENT_SECRET", ""),
+)
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"django": {"level": "ERROR"}, "axes": {"level": "ERROR"}},
+    "formatters": {"plain": {"()": logs.Plain}, "json": {"()": logs.Json}},
+    "handlers": {
+        "stderr": {
+            "class": "logging.StreamHandler",
+            "formatter": deployment.one_of(env, "SKERRY_LOG_FORMAT", "plain", "json"),
+        }
+    },
+    "root": {
+        "handlers": ["stderr"],
+        # No debug: at that level, libraries log whole requests.
+        "level": deployment.one_of(env, "SKERRY_LOG_LEVEL", "warning", "info", "error").upper(),
+    },
+    "loggers": {
+        "django": {"level": "ERROR"},
+        "axes": {"level": "ERROR"},
+        "celery": {"level": "WARNING"},
+        "httpx": {"level": "WARNING"},
+    },
 }

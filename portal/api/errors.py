@@ -5,7 +5,14 @@ from typing import Any
 from django.core.exceptions import SuspiciousOperation
 from rest_framework.response import Response
 
-from portal.errors import ERROR_TYPES, AuthError, InvalidArgumentError, NotAllowedError, SkerryError
+from portal.errors import (
+    ERROR_TYPES,
+    AuthError,
+    InvalidArgumentError,
+    NetworkError,
+    NotAllowedError,
+    SkerryError,
+)
 
 
 def error_response(exception: Exception, context: dict[str, Any]) -> Response | None:
@@ -16,7 +23,7 @@ def error_response(exception: Exception, context: dict[str, Any]) -> Response | 
     if isinstance(exception, SkerryError):
         return Response(exception.as_document(), status=exception.http_status)
     if response := exception_handler(exception, context):
-        kinds: dict[int, type[SkerryError]] = {401: AuthError, 403: NotAllowedError}
+        kinds: dict[int, type[SkerryError]] = {401: AuthError, 403: NotAllowedError, 429: NetworkError}
         kind = kinds.get(response.status_code, InvalidArgumentError)
         response.data = kind(_sentence(response.data)).as_document()
     return response

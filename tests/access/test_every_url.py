@@ -12,7 +12,7 @@ from portal.services import accounts
 from tests import access
 from tests.access import KEY, PRIVATE, World
 
-PUBLIC = {"healthz", "api-schema", "api-docs", "admin:login"}
+PUBLIC = {"healthz", "readyz", "api-schema", "api-docs", "admin:login"}
 METHODS = ("get", "post", "put", "patch", "delete")
 # Changes that touch only the caller's own account, store nothing, or call another server.
 NEED_NO_SAMPLE_REQUEST = {"api-token-list", "api-experiment-wanted", "api-connection-test"}

@@ -117,7 +117,8 @@ def test_a_selection_too_long_to_paste_is_a_download(written, ingest, client, ap
     [link] = re.findall(r'href="(.*?)">Download selection.py', page)
 
     assert "acceptance.validate" not in page
-    assert client.get(address + unescape(link)).text == api(run, "selection/", without="T1-01")["snippet"]
+    saved = client.get(address + unescape(link)).getvalue().decode()
+    assert saved == api(run, "selection/", without="T1-01")["snippet"]
 
 
 def test_what_no_call_reported_is_not_shown_as_zero(written, ingest, client, api):
