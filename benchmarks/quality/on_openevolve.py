@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -17,6 +18,9 @@ from benchmarks.quality import simulated_model, variation
 from benchmarks.quality.trial import CALLS, Curve, curve_of, served_model
 
 CACHE = platformdirs.user_cache_path("skerry") / "search-quality"
+# Its trace file has more digits than its log, but leaves out each child whose parent has been displaced.
+# The worker's own lines may come between the two.
+SCORED = re.compile(r"Iteration (\d+): Program .*? - Metrics: (?:combined_score=([\d.]+))?", re.DOTALL)
 
 
 def search(task: Path, seed: int) -> Curve:
@@ -33,14 +37,12 @@ def _run(task: Path, seed: int) -> Curve:
     program = peer_environment("openevolve", OPENEVOLVE_VERSION) / "openevolve-run"
     files = [task / "init.py", task / "evaluator.py"]
     with tempfile.TemporaryDirectory(prefix="openevolve-benchmark-") as scratch, served_model(seed) as url:
-        trace = Path(scratch, "trace.jsonl")
         config = {
             "max_iterations": CALLS,
             "random_seed": seed,
             "database": {"random_seed": seed},
             "llm": {"api_base": url, "api_key": model.KEY, "models": [{"name": model.NAME}]},
             "prompt": {"system_message": (task / "prompt.md").read_text()},
-            "evolution_trace": {"enabled": True, "output_path": str(trace), "include_prompts": False},
         }
         Path(scratch, "config.yaml").write_text(yaml.safe_dump(config))
         command: list[str | Path] = [program, *files, "--config", "config.yaml", "--output", "out"]
@@ -48,7 +50,10 @@ def _run(task: Path, seed: int) -> Curve:
         done = subprocess.run(command, cwd=scratch, env=environment, capture_output=True, text=True)
         if done.returncode:
             raise RuntimeError(f"OpenEvolve failed:\n{done.stderr[-3000:]}")
-        steps = [json.loads(line) for line in trace.read_text().splitlines()]
+        best = json.loads(Path(scratch, "out", "best", "best_program_info.json").read_text())
     # Its one worker takes the iterations in order, so an iteration's number is that of its call.
-    scores = {step["iteration"]: step["child_metrics"].get("combined_score") for step in steps}
-    return curve_of(scores.get(call) for call in range(1, CALLS + 1))
+    scores = {int(iteration): float(score) for iteration, score in SCORED.findall(done.stderr) if score}
+    curve = curve_of(scores.get(call) for call in range(1, CALLS + 1))
+    if curve[-1] != round(best["metrics"]["combined_score"], 4):
+        raise RuntimeError(f"OpenEvolve's log ends at {curve[-1]}, but its best is {best['metrics']}.")
+    return curve
