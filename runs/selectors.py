@@ -1,11 +1,13 @@
 """Reads that pages and the API share. Each stays quick however many candidates a run has."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypedDict
 
 from django.db.models import Case, QuerySet, When
 
 from portal.highlighting import unified_diff
+from runs.analysis.course import CHART_POINTS as CHART_POINTS
+from runs.analysis.course import progress as progress
 from runs.models import SET_ASIDE, Candidate, Evaluation, Run, Transcript
 from runs.registries import backend_of
 
@@ -15,7 +17,6 @@ ORDERINGS = {
     "-score": ("-standing", "number"),
     "score": ("standing", "-number"),
 }
-CHART_POINTS = 400
 
 
 def best_first(run: Run) -> list[str | Case]:
@@ -29,37 +30,6 @@ def leaderboard(run: Run) -> QuerySet[Candidate]:
     return run.candidates.filter(standing__gt=SET_ASIDE, repeat_of=None).order_by(*best_first(run))
 
 
-class Point(TypedDict):
-    number: int
-    seconds: float
-    score: float | None
-
-
-class Progress(TypedDict):
-    best: list[Point]
-    sample: list[Point]
-
-
-def progress(run: Run) -> Progress:
-    """The best score so far, from the first valid candidate to the latest one, over an even sample of all."""
-
-    def points(rows: QuerySet[Candidate]) -> list[Point]:
-        return [
-            {"number": number, "seconds": round((at - run.created_at).total_seconds(), 3), "score": score}
-            for number, at, score in rows.order_by("number").values_list("number", "created_at", "score")
-        ]
-
-    # A stride that is a power of two keeps most points in place as the run grows.
-    stride = 1 << (run.candidate_count // CHART_POINTS).bit_length()
-    sample = points(
-        run.candidates.filter(number__in=[*range(0, run.candidate_count, stride), run.candidate_count - 1])
-    )
-    best = points(run.candidates.filter(is_record=True, number__lt=run.candidate_count))
-    if best and sample[-1]["number"] > best[-1]["number"]:
-        best.append({**sample[-1], "score": best[-1]["score"]})
-    return {"best": best, "sample": [point for point in sample if point["score"] is not None]}
-
-
 @dataclass(frozen=True)
 class Detail:
     files: dict[str, str]
@@ -70,14 +40,15 @@ class Detail:
     """Those of the original, for a repeat."""
 
 
+def diff_of(before: Mapping[str, str], after: Mapping[str, str]) -> str:
+    return "".join(unified_diff(before.get(n, ""), after.get(n, ""), n) for n in sorted({*before, *after}))
+
+
 def detail(candidate: Candidate) -> Detail:
     siblings = Candidate.objects.filter(run=candidate.run_id)
     files = candidate.source.files
     parent = siblings.filter(number__in=candidate.parents[:1]).select_related("source").first()
-    diff = None
-    if parent and files:
-        before = parent.source.files
-        diff = "".join(unified_diff(before.get(n, ""), files.get(n, ""), n) for n in sorted(before | files))
+    diff = diff_of(parent.source.files, files) if parent and files else None
     evaluated = candidate if candidate.repeat_of is None else siblings.get(number=candidate.repeat_of)
     transcript = Transcript.objects.select_related("call").filter(call=candidate.call_id).first()
     return Detail(files, diff, transcript, list(evaluated.evaluations.all()))

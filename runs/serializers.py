@@ -98,6 +98,10 @@ class PointSerializer(serializers.Serializer[Any]):
     number = serializers.IntegerField()
     seconds = serializers.FloatField()
     score = serializers.FloatField()
+    calls = serializers.IntegerField(
+        allow_null=True, help_text="Made by then. Null until a worker catches up."
+    )
+    cost = serializers.FloatField(allow_null=True, help_text="Of those calls whose cost is known.")
 
 
 class ProgressSerializer(serializers.Serializer[Any]):

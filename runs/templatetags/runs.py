@@ -17,6 +17,12 @@ def score(value: float | None) -> str:
 
 
 @register.filter
+def dollars(amount: float) -> str:
+    """One call often costs less than a cent."""
+    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.6f}".rstrip("0")
+
+
+@register.filter
 def state_badge(run: Run) -> str:
     return format_html('<span class="sk-badge {}">{}</span>', run.state, run.get_state_display())
 

@@ -50,5 +50,5 @@ def test_the_demo_runs_with_its_examples_templates_and_static_files(fresh_portal
             browser.get(path).raise_for_status().text for path in (run["url"], "/experiments/new/")
         )
         assets = set(re.findall(r'"(/static/[^"]+)"', pages))
-        assert {"/static/runs/progress.js", "/static/portal/portal.css"} <= assets
+        assert {"/static/runs/charts.js", "/static/portal/portal.css"} <= assets
         assert {browser.get(asset).status_code for asset in assets} == {200}

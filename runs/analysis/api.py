@@ -1,0 +1,57 @@
+from django.urls import path
+from drf_spectacular.utils import extend_schema
+from pydantic import BaseModel
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from portal.api.base import ScopedViewSet, actor, query_schema, read_query
+from runs.analysis import comparing, failures, forms, lineage, metrics, yields
+from runs.models import Run
+
+
+def answer(view: BaseModel) -> Response:
+    return Response(view.model_dump(mode="json"))
+
+
+class AnalysisViewSet(ScopedViewSet[Run]):
+    queryset = Run.objects.all()
+    filter_backends = []
+    pagination_class = None
+
+    @extend_schema(parameters=query_schema(forms.LineageQuery), responses=lineage.Lineage)
+    def lineage(self, request: Request, pk: int) -> Response:
+        """The path from the seed to a candidate, by main parents. A candidate's address has its diff."""
+        return answer(lineage.lineage(self.get_object(), **read_query(forms.LineageQuery, request)))
+
+    @extend_schema(responses=yields.Yields)
+    def yields(self, request: Request, pk: int) -> Response:
+        """What each model, kind of edit and island produced. `cost` is of the calls whose cost is known."""
+        return answer(yields.yields(self.get_object()))
+
+    @extend_schema(responses=failures.Failures)
+    def failures(self, request: Request, pk: int) -> Response:
+        """Invalid and flagged candidates by cause, commonest first."""
+        return answer(failures.failures(self.get_object()))
+
+    @extend_schema(parameters=query_schema(forms.ScatterQuery), responses=metrics.Scatter)
+    def metrics(self, request: Request, pk: int) -> Response:
+        """Two metrics against each other, with their Pareto front."""
+        return answer(metrics.scatter(self.get_object(), **read_query(forms.ScatterQuery, request)))
+
+    @extend_schema(parameters=query_schema(forms.CompareQuery), responses=comparing.Comparison)
+    def compare(self, request: Request) -> Response:
+        """The progress of several runs, and how two of them differ in setup and in their winners."""
+        return answer(comparing.compare(actor(request), **read_query(forms.CompareQuery, request)))
+
+
+urlpatterns = [
+    path("compare/", AnalysisViewSet.as_view({"get": "compare"}, detail=True), name="api-compare"),
+    *[
+        path(
+            f"runs/<int:pk>/{name}/",
+            AnalysisViewSet.as_view({"get": name}, detail=True),
+            name=f"api-run-{name}",
+        )
+        for name in ("lineage", "yields", "failures", "metrics")
+    ],
+]

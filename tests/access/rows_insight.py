@@ -1,0 +1,3 @@
+def add(world):
+    run = world.rows.run
+    world.address("(api-)?compare", {"runs": run.pk})
