@@ -13,6 +13,7 @@ from experiments import forms, selectors, services, uploads
 from experiments.folders import Folder, default_name
 from experiments.launchers import launchers, notes_on_test
 from experiments.models import Experiment, Version
+from fleet import labels
 from fleet.forms import GrantForm
 from fleet.models import Grant, Job
 from portal.api.base import (
@@ -78,16 +79,20 @@ class VersionDetailSerializer(VersionSerializer):
 
 class JobSerializer(serializers.ModelSerializer[Job]):
     notes = serializers.SerializerMethodField(help_text="What backends add about the folder, once scored.")
+    obstacle = serializers.SerializerMethodField(help_text="Why no worker can take it, if none can.")
 
     class Meta:
         model = Job
-        fields = ["id", "outcome", "notes"]
+        fields = ["id", "outcome", "notes", "obstacle"]
         extra_kwargs = {
             "outcome": {"help_text": "Null until it is scored. Holds `fault` if it could not be."}
         }
 
     def get_notes(self, job: Job) -> list[str]:
         return notes_on_test(job.evaluator.version) if job.outcome else []
+
+    def get_obstacle(self, job: Job) -> str:
+        return "" if job.outcome else labels.obstacle(job.evaluator)
 
 
 class ExperimentViewSet(ScopedViewSet[Experiment]):

@@ -86,6 +86,8 @@ def evaluate(program: Path | None, timeout: float | None, **source: Any) -> None
     client, version = upload(**source)
     path = f"experiments/{version['experiment']}/evaluations/"
     job = client.post(path, version=version["number"], program=text, seconds=timeout)
+    if job["obstacle"]:
+        notice(job["obstacle"])
     began = time.monotonic()
     while not (job := client.get(f"{path}{job['id']}/"))["outcome"]:
         time.sleep(min(1, 0.02 + (time.monotonic() - began) / 10))

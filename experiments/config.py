@@ -11,6 +11,7 @@ from pydantic_core import ErrorDetails
 from fleet.trust.holdout import is_withheld
 from portal.errors import InvalidArgumentError
 from portal.files import Incoming, decode_text, printable, safe_path
+from portal.labels import LABEL, LABEL_RULE
 from portal.limits import CANDIDATE_BYTES, CONFIG_BYTES, Limit
 from portal.yaml_documents import load_yaml
 
@@ -88,6 +89,7 @@ class FleetOptions(_Section):
     memory_mb: Annotated[int, _whole(1)] = 4096
     max_processes: Annotated[int, _whole(1)] = 64
     max_file_mb: Annotated[int, _whole(1)] = 1024
+    worker_label: str | None = Field(default=None, pattern=f"^{LABEL}$", description=LABEL_RULE)
 
     @property
     def limits(self) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from django.views.decorators.http import require_POST
 from experiments import bundled, forms, selectors, services
 from experiments.launchers import launchers, notes_on_test
 from experiments.models import Experiment, Version
+from fleet import labels
 from fleet.forms import GrantForm
 from portal.errors import InvalidArgumentError
 from portal.forms import cleaned, team_field
@@ -137,14 +138,14 @@ def evaluation(request: PageRequest, pk: int, job_id: int) -> HttpResponse:
     job = get_object_or_404(selectors.evaluations(find(Experiment, request, pk)), pk=job_id)
     if "HX-Request" in request.headers:
         return HttpResponse(status=204, headers={"HX-Refresh": "true"} if job.outcome else {})
-    version = job.evaluator.version
+    version, obstacle = job.evaluator.version, "" if job.outcome else labels.obstacle(job.evaluator)
     return show(
         request,
         "experiments/evaluation.html",
         "Test",
         crumbs_to(Experiment, version),
         job=job,
-        notes=notes_on_test(version),
+        notes=([obstacle] if obstacle else []) + notes_on_test(version),
         version=version,
     )
 

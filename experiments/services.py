@@ -109,6 +109,8 @@ def _add_version(
             entry=config.evaluator,
             limits=config.skerry.limits,
             grant=experiment.grant,
+            team=experiment.team,
+            worker_label=config.skerry.worker_label or "",
             repeats=config.skerry.repeats,
             holdout=config.skerry.holdout or "",
         ),

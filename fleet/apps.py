@@ -8,9 +8,10 @@ class FleetConfig(PluginConfig):
     api_urls = "fleet.api"
 
     def ready(self) -> None:
-        from fleet import backend, housekeeping, jobs, services
+        from fleet import backend, evaluating, housekeeping, jobs, labels, services
         from fleet.providers import chat, tuner
         from fleet.providers.base import providers
+        from portal.doctor import Check, checks
         from portal.housekeeping import Chore, chores
         from portal.registries import MenuItem, Sweep, connection_kinds, menu, sweeps
         from runs.registries import Describer, backends, describers
@@ -24,4 +25,7 @@ class FleetConfig(PluginConfig):
         chores.register("environments", Chore(housekeeping.remove_unused_environments))
         sweeps.register("searches", Sweep(services.sweep))
         sweeps.register("evaluations", Sweep(jobs.sweep))
+        sweeps.register("labels", Sweep(labels.sweep))
+        checks.register("labels", Check(labels.check, needs_tables=True))
+        checks.register("sandbox", Check(evaluating.check_sandbox))
         menu.register("sandbox", MenuItem("Sandbox", "shield", "sandbox", 190, "Tools"))

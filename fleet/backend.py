@@ -2,7 +2,7 @@
 
 from django.urls import reverse
 
-from fleet import services
+from fleet import labels, services
 from fleet.forms import ContinueForm, KeyForm
 from fleet.models import Search
 from fleet.plan import Model
@@ -43,6 +43,9 @@ def describe(run: Run) -> list[Fact]:
     facts += [Fact("Concurrency", str(plan.concurrency)), Fact("Random seed", str(plan.random_seed))]
     if not search.evaluator.is_remote:
         facts.append(Fact("Evaluator may use", str(search.evaluator.grant), reverse("sandbox")))
+    if label := search.evaluator.worker_label:
+        obstacle = labels.obstacle(search.evaluator) if run.state in ACTIVE else ""
+        facts.append(Fact("Evaluated on", obstacle or f"Workers labelled {label}"))
     return facts
 
 

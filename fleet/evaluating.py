@@ -13,10 +13,12 @@ from django.db import Error as DatabaseError
 
 from fleet import jobs, sandbox, stages
 from fleet.models import Job, Machine
+from fleet.sandbox.machine import kernel
+from fleet.shares import Shares
 from fleet.slots import Slots
-from portal import leases
-from portal.celery import Queue, nudge
-from portal.errors import SkerryError
+from portal import leases, leaving
+from portal.doctor import WorthKnowingError
+from portal.errors import InvalidArgumentError, NetworkError, SkerryError
 from portal.models import Lease
 
 logger = logging.getLogger(__name__)
@@ -27,10 +29,11 @@ BATCH_SECONDS = 0.05
 LARGEST_BATCH = 8
 
 slots = Slots()
+shares = Shares()
 
 
 def drain() -> None:
-    if jobs.waiting().exists():
+    if jobs.teams_waiting():
         with slots.in_use(), leases.hold(f"evaluate:{uuid.uuid4().hex}") as lease:
             assert lease  # the name is new
             Turn(lease).run()
@@ -48,22 +51,28 @@ class Turn:
 
     def run(self) -> None:
         began = last_worked = time.monotonic()
-        while (now := time.monotonic()) - began < TURN_SECONDS:
-            if self._finished or jobs.waiting().exists():  # looking takes no write lock
-                self._hand_over(take=self._batch_size)
+        while (now := time.monotonic()) - began < TURN_SECONDS and not leaving.is_announced():
+            if teams := jobs.teams_waiting():  # looking takes no write lock
+                team = shares.choose(teams)
+                self._hand_over(take=self._batch_size, **{"evaluator__team": team} if teams[1:] else {})
+            elif self._finished:
+                self._hand_over(take=0)
             if self._claimed:
                 while self._claimed:
                     self._evaluate(self._claimed.popleft())
                 last_worked = time.monotonic()
+                shares.charge(last_worked - now)
             elif now - last_worked > LINGER_SECONDS:
                 return
             else:
                 time.sleep(jobs.poll_delay(now - last_worked))
         self._hand_over(take=0)
-        nudge(Queue.EVALUATE, "fleet.evaluate")
+        jobs.nudge_workers()
 
-    def _hand_over(self, *, take: int) -> None:
-        self._claimed += jobs.hand_over(self._lease, self._finished, take=take, like=self._last_evaluator)
+    def _hand_over(self, *, take: int, **only: Any) -> None:
+        self._claimed += jobs.hand_over(
+            self._lease, self._finished, take=take, like=self._last_evaluator, **only
+        )
         self._finished = {}
 
     def _evaluate(self, job: Job) -> None:
@@ -77,7 +86,7 @@ class Turn:
                 fresh=job.is_fresh,
                 bars=stages.bars_for(job, slot.spec.contract.thresholds),
             )
-        except DatabaseError:
+        except (DatabaseError, NetworkError):
             raise  # the lease lapses, and the job waits for the next worker
         except SkerryError as error:
             self._finished[job.pk] = {"fault": str(error)}
@@ -102,3 +111,13 @@ class Turn:
 def describe_this_machine() -> None:
     protections = [asdict(protection) for protection in sandbox.protections(settings.SANDBOX)]
     Machine.objects.update_or_create(host=socket.gethostname(), defaults={"protections": protections})
+
+
+def check_sandbox() -> str:
+    if not settings.SANDBOX:
+        raise WorthKnowingError("SKERRY_SANDBOX is off, so evaluators have all of this user's access.")
+    if lack := kernel().lacks:
+        raise InvalidArgumentError(f"Nothing can be evaluated on this machine: {lack}.")
+    if gaps := [protection.detail for protection in sandbox.protections() if not protection.in_force]:
+        raise WorthKnowingError(" ".join(gaps))
+    return "Every protection is in force."

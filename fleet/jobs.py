@@ -6,13 +6,14 @@ from datetime import timedelta
 from functools import cache
 from typing import Any
 
+from django.conf import settings
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Min, Q, QuerySet
 from django.utils import timezone
 
 from fleet.models import Job
-from portal import bulk, leases
-from portal.celery import Queue, nudge
+from portal import bulk, leases, workers
+from portal.celery import Queue, labelled_queue, nudge
 from portal.models import Lease
 from runs.models import ACTIVE
 
@@ -32,7 +33,22 @@ def wake_a_worker() -> None:
     global _last_nudge
     if time.monotonic() - _last_nudge > NUDGE_SECONDS:
         _last_nudge = time.monotonic()
-        nudge(Queue.EVALUATE, "fleet.evaluate")
+        nudge_workers()
+
+
+def nudge_workers() -> None:
+    """Any worker may get the first message, so each label that a job needs is sent one of its own."""
+    wanted = wanted_labels()
+    for queue in (Queue.EVALUATE, *map(labelled_queue, wanted and wanted & offered_labels())):
+        nudge(queue, "fleet.evaluate")
+
+
+def wanted_labels() -> set[str]:
+    return set(waiting().order_by().values_list("evaluator__worker_label", flat=True).distinct()) - {""}
+
+
+def offered_labels() -> set[str]:
+    return {label for worker in workers.live() if Queue.EVALUATE in worker.queues for label in worker.labels}
 
 
 def outcomes(ids: Collection[int]) -> dict[int, dict[str, Any]]:
@@ -57,14 +73,32 @@ def _waiting() -> QuerySet[Job]:
     ).order_by("due_at", "pk")
 
 
+def teams_waiting() -> list[int | None]:
+    """The teams with a job that this worker may take, the one that has waited longest first."""
+    return [team for team, _ in _teams_waiting(*settings.WORKER_LABELS).all()]
+
+
+@cache
+def _teams_waiting(*labels: str) -> QuerySet[Any]:
+    return _claimable(*labels).values_list("evaluator__team").annotate(due=Min("due_at")).order_by("due")
+
+
+@cache
+def _claimable(*labels: str, **conditions: Any) -> QuerySet[Job]:
+    return _waiting().filter(evaluator__worker_label__in=["", *labels], **conditions)
+
+
 @transaction.atomic
-def hand_over(lease: Lease, finished: dict[int, dict[str, Any]], *, take: int, like: int | None) -> list[Job]:
-    """Store outcomes and claim more: up to `take` for the evaluator `like`, or else one."""
+def hand_over(
+    lease: Lease, finished: dict[int, dict[str, Any]], *, take: int, like: int | None, **only: Any
+) -> list[Job]:
+    """Store outcomes and claim more that fit `only`: up to `take` for the evaluator `like`, or else one."""
     leases.check(lease)
     bulk.update(Job, ["outcome", "lease"], [(outcome, None, pk) for pk, outcome in finished.items()])
     if not take:
         return []
-    first = list(waiting().select_for_update(skip_locked=True, of=["self"])[: take + 1])
+    claimable = _claimable(*settings.WORKER_LABELS, **only)
+    first = list(claimable.select_for_update(skip_locked=True, of=["self"])[: take + 1])
     if not first:
         return []
     batch = (
@@ -73,7 +107,7 @@ def hand_over(lease: Lease, finished: dict[int, dict[str, Any]], *, take: int, l
         else first[:1]
     )
     Job.objects.filter(pk__in=[job.pk for job in batch]).update(lease=lease)
-    if len(first) > len(batch):
+    if len(first) > len(batch) or only:
         wake_a_worker()
     return batch
 
@@ -81,4 +115,4 @@ def hand_over(lease: Lease, finished: dict[int, dict[str, Any]], *, take: int, l
 def sweep() -> None:
     Job.objects.filter(search=None, due_at__lt=timezone.now() - KEPT_UNCOLLECTED).delete()
     if waiting().exists():
-        nudge(Queue.EVALUATE, "fleet.evaluate")
+        nudge_workers()

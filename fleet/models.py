@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from fleet.plan import Plan
 from portal.fields import ForeignJSONField
-from portal.models import Lease
+from portal.models import Lease, Team
 from runs.models import Run, RunState
 
 
@@ -31,6 +31,12 @@ class Evaluator(models.Model):
     grant = models.ForeignKey(Grant, models.PROTECT, related_name="+")
     takes_text = models.BooleanField(default=False, help_text="evaluate() is given the text, not a path.")
     is_remote = models.BooleanField(default=False, help_text="A plugin gives its jobs their outcomes.")
+    worker_label = models.CharField(
+        max_length=40, blank=True, help_text="Only workers that have it evaluate."
+    )
+    team = models.ForeignKey(
+        Team, models.SET_NULL, null=True, related_name="+", help_text="Whose share of the slots it uses."
+    )
     repeats = models.IntegerField(default=5, help_text="The most repeats of one winner. 0 for none.")
     holdout = models.TextField(
         blank=True, help_text="The hold-out's entry. Only its own jobs see the folder that it is in."

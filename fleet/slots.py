@@ -92,7 +92,7 @@ def _new_slot(evaluator_id: int, grants: sandbox.Grants, holdout: bool) -> sandb
         grants=grants,
         confined=settings.SANDBOX,
         takes="text" if evaluator.takes_text else "path",
-        hidden=(settings.HOME,),
+        hidden=settings.PRIVATE_FOLDERS,
         contract=contract,
     )
     return _Slot(spec, root)

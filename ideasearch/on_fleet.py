@@ -31,17 +31,18 @@ def start(*, actor: User, team: Team, name: str, recipe: Recipe) -> Run:
         migration_interval=recipe.interactions,
     )
     return services.launch(
-        actor=actor, team=team, name=name, evaluator=_evaluator(recipe), plan=plan, budget=recipe.calls
+        actor=actor, team=team, name=name, evaluator=_evaluator(recipe, team), plan=plan, budget=recipe.calls
     )
 
 
-def _evaluator(recipe: Recipe) -> Evaluator:
+def _evaluator(recipe: Recipe, team: Team) -> Evaluator:
     digest, size = blobs.put(io.BytesIO(recipe.evaluator.encode()))
     evaluator = Evaluator.objects.create(
         files={ENTRY: {"digest": digest, "size": size, "executable": False}},
         entry=ENTRY,
         limits={"seconds": recipe.timeout},
         grant=Grant.objects.create(),
+        team=team,
         takes_text=True,
         is_remote=bool(recipe.evaluator_blueprint_id),
     )

@@ -12,6 +12,7 @@ from django.core.files import File
 from django.core.files.storage import FileSystemStorage, default_storage
 
 from portal import discards
+from portal.errors import InvalidArgumentError
 from portal.files import Incoming
 from portal.limits import MB
 
@@ -72,8 +73,14 @@ def write_folder(manifest: Manifest, folder: Path) -> None:
     for path, stored in manifest.items():
         target = folder / path
         target.parent.mkdir(parents=True, exist_ok=True)
-        with open_blob(stored["digest"]) as source, target.open("wb") as copy:
+        with open_blob(stored["digest"]) as source, target.open("w+b") as copy:
             shutil.copyfileobj(source, copy)
+            copy.seek(0)
+            if hashlib.file_digest(copy, "sha256").hexdigest() != stored["digest"]:
+                raise InvalidArgumentError(
+                    f"The stored copy of {path} is damaged. "
+                    f"Replace {name_of(stored['digest'])} among the portal's files from a backup."
+                )
         target.chmod(0o755 if stored["executable"] else 0o644)
 
 

@@ -9,8 +9,7 @@ from urllib.parse import urlsplit
 from django.core.exceptions import ImproperlyConfigured
 from environ import Env
 
-LABEL = r"[a-z0-9][a-z0-9_-]{0,39}"
-LABEL_RULE = "up to 40 lower-case letters, digits, - and _"
+from portal.labels import LABEL, LABEL_RULE
 
 
 def labels(text: str) -> list[str]:

@@ -1,5 +1,6 @@
 """Django's settings, all taken from the environment. docs/settings.md lists them."""
 
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -21,6 +22,7 @@ REDIS_URL = env.str("REDIS_URL", "")
 WORKER_SLOTS = env.int("SKERRY_EVALUATION_SLOTS", 0)
 WORKER_LABELS = deployment.labels(env.str("SKERRY_WORKER_LABELS", ""))
 FILES = env.str("SKERRY_FILES", "") or str(HOME / "files")
+PRIVATE_FOLDERS = (HOME,) if FILES.startswith("s3:") else (HOME, Path(FILES))  # no evaluator sees them
 PUBLIC_URL = deployment.public_url(env.str("SKERRY_PUBLIC_URL", ""))
 OIDC_ISSUER = env.str("SKERRY_OIDC_ISSUER", "").rstrip("/")
 

@@ -17,7 +17,8 @@ import psutil
 from django.db import Error as DatabaseError
 from django.db import connections
 
-from portal import leases
+from portal import leases, leaving, workers
+from portal.celery import Queue, nudge
 
 logger = logging.getLogger(__name__)
 
@@ -25,8 +26,13 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 GRACE_SECONDS = 1.5  # all work is safe to repeat, so there is little to wait for
 
 
-def supervise(programs: Mapping[str, Callable[[], None]], *, started: Callable[[], None]) -> None:
-    """Run each program in a process, restarting any that ends, until a signal says to stop."""
+def supervise(
+    programs: Mapping[str, Callable[[], None]], *, started: Callable[[], None], grace: float = GRACE_SECONDS
+) -> None:
+    """Run each program in a process, restarting any that ends, until a signal says to stop.
+
+    They then have `grace` seconds to finish what they hold, or until a second signal.
+    """
     stopping: list[int] = []
     for number in STOP_SIGNALS:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # respect nohup
@@ -47,7 +53,10 @@ def supervise(programs: Mapping[str, Callable[[], None]], *, started: Callable[[
                     time.sleep(1)
                     children[name] = _fork(name, programs[name])
     finally:
-        _stop(list(children.values()))
+        leaving.announce()
+        deadline = time.monotonic() + grace
+        _stop(list(children.values()), may_wait=lambda: time.monotonic() < deadline and len(stopping) < 2)
+        _hand_over()
 
 
 def _fork(name: str, program: Callable[[], None]) -> BaseProcess:
@@ -75,13 +84,13 @@ def _die_with(parent: int) -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def _stop(children: list[BaseProcess]) -> None:
+def _stop(children: list[BaseProcess], *, may_wait: Callable[[], bool]) -> None:
     descendants = psutil.Process().children(recursive=True)
     for child in children:
         child.terminate()
-    deadline = time.monotonic() + GRACE_SECONDS
     for child in children:
-        child.join(max(0, deadline - time.monotonic()))
+        while child.is_alive() and may_wait():
+            child.join(0.05)
         _signal_group(child, signal.SIGKILL)
         child.kill()
         child.join()
@@ -89,6 +98,14 @@ def _stop(children: list[BaseProcess]) -> None:
     for straggler in psutil.wait_procs(descendants, timeout=GRACE_SECONDS)[1]:
         with contextlib.suppress(psutil.NoSuchProcess):
             straggler.kill()
+
+
+def _hand_over() -> None:
+    """Let other machines take what was cut short now, and not when its leases expire."""
+    with contextlib.suppress(DatabaseError):
+        leases.drop_orphans()
+        if workers.live().exists():
+            nudge(Queue.CONTROL, "portal.sweep")
 
 
 def _signal_group(child: BaseProcess, number: int) -> None:
