@@ -4,10 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from string import ascii_uppercase
 
+import yaml
+
 from portal.plugins import Registry
 from runs.models import Run, Transcript
 
-CONFIG, PROMPT, EVALUATOR = "Config", "Prompt", "Evaluator"
+CONFIG, PROMPT, EVALUATOR, SEEDS, SETTINGS = "Config", "Prompt", "Evaluator", "Seed", "Search settings"
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,11 @@ class Setup:
 
 
 setups = Registry("run setup", Setup)
+
+
+def settings_text(settings: Mapping[str, object]) -> str:
+    """A line for each value, in a fixed order, so that a diff shows only what differs."""
+    return yaml.safe_dump(settings, allow_unicode=True)
 
 
 def _most_believed_last() -> list[Setup]:

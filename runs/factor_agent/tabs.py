@@ -11,8 +11,10 @@ from django.utils import timezone
 
 from portal.forms import cleaned
 from portal.pages.base import paged
+from runs.analysis.setups import setups
 from runs.factor_agent.models import Campaign
 from runs.factor_agent.reading.reader import FORMAT
+from runs.factor_agent.setup_texts import SETUP
 from runs.factor_agent.views import (
     acceptance,
     calls,
@@ -136,11 +138,12 @@ def facts(run: Run) -> list[Fact]:
 
 def register() -> None:
     describers.register(FORMAT, Describer(facts))
+    setups.register(FORMAT, SETUP)
     views = {
         "factors": ("Results", results),
         "trials": ("Trials", trial_table),
         "rounds": ("Rounds", round_stepper),
-        "family": ("Lineage", family_tree),
+        "family": ("Family tree", family_tree),
         "llm": ("Model calls", call_table),
         "memory": ("Memory", memory),
         "setup": ("Config", config),

@@ -43,6 +43,7 @@ class Usage(BaseModel):
 
 class Metadata(BaseModel):
     island: Count | None = None
+    changes: Text = ""
     migrant: bool = False
     token_usage: Usage | None = None
 
@@ -229,6 +230,7 @@ def _candidate(program: Program) -> FoundCandidate:
         score,
         ((usage and usage.model) or "model") if program.parent_id else "seed",
         error=error,
+        edit=_edit(program),
         parents=[program.parent_id] if program.parent_id else [],
         island=program.metadata.island,
         generation=program.generation,
@@ -236,6 +238,14 @@ def _candidate(program: Program) -> FoundCandidate:
         call=program.id,
         evaluations=[FoundEvaluation(score, score is not None, kept(error), "", program.metrics, output)],
     )
+
+
+def _edit(program: Program) -> str:
+    """The prompt's template says which was asked for. Without prompts, the summary of the changes does."""
+    templates, changes = program.prompts or {}, program.metadata.changes
+    if "full_rewrite_user" in templates or changes == "Full rewrite":
+        return "rewrite"
+    return "diff" if "diff_user" in templates or changes.startswith("Change 1:") else ""
 
 
 def _artifact_text(value: Any) -> str:

@@ -30,6 +30,7 @@ from runs.readers.common import Count, Key, Moment, Text, kept, moment, number, 
 
 DATABASE, JOURNAL, LOG = "programs.sqlite", "programs.sqlite-wal", "evolution_run.log"
 PAGE_ROWS = 100
+EDITS = {"diff": "diff", "full": "rewrite", "cross": "crossover", "fix": "repair"}
 
 _from_json = BeforeValidator(lambda text: (text and parse_json(text)) or {})
 
@@ -40,10 +41,14 @@ class Exchange(BaseModel):
     content: Text = ""
     input_tokens: Count | None = None
     output_tokens: Count | None = None
+    cost: Any = None
 
 
 class Metadata(BaseModel):
     model_name: Text = ""
+    patch_type: Text = ""
+    api_costs: Any = None
+    """Of every attempt at this program. `llm_result` is only the last."""
     stdout_log: Text = ""
     stderr_log: Text = ""
     sampling_seconds: float | None = None
@@ -175,9 +180,11 @@ def _model(program: Program) -> str:
 def _call(program: Program) -> FoundCall | None:
     if not (said := program.metadata.llm_result):
         return None
+    cost = number(program.metadata.api_costs) or number(said.cost) or 0
     return FoundCall(
         *(program.id, _model(program), said.system_msg, said.msg, said.content),
         *(said.input_tokens, said.output_tokens, program.metadata.sampling_seconds, program.timestamp),
+        cost=cost if cost > 0 else None,  # ShinkaEvolve writes 0 for a model whose price it does not know
     )
 
 
@@ -200,6 +207,7 @@ def _candidate(reading: Reading, program: Program, depth: int | None) -> FoundCa
         score if valid else None,
         (_model(program) or "model") if program.parent_id else "seed",
         error=error,
+        edit=EDITS.get(facts.patch_type, ""),
         parents=[program.parent_id] if program.parent_id else [],
         island=program.island_idx,
         generation=depth,  # ShinkaEvolve's own "generation" counts samples
