@@ -17,6 +17,7 @@ from fleet.sandbox.machine import kernel
 from fleet.shares import Shares
 from fleet.slots import Slots
 from portal import leases, leaving
+from portal.celery import Queue, nudge
 from portal.doctor import WorthKnowingError
 from portal.errors import InvalidArgumentError, NetworkError, SkerryError
 from portal.models import Lease
@@ -46,6 +47,7 @@ class Turn:
         self._lease = lease
         self._claimed: deque[Job] = deque()
         self._finished: dict[int, dict[str, Any]] = {}
+        self._askers: set[tuple[str, int]] = set()
         self._last_evaluator: int | None = None
         self._batch_size = 1
 
@@ -73,7 +75,9 @@ class Turn:
         self._claimed += jobs.hand_over(
             self._lease, self._finished, take=take, like=self._last_evaluator, **only
         )
-        self._finished = {}
+        for task, argument in self._askers:
+            nudge(Queue.CONTROL, task, argument)
+        self._finished, self._askers = {}, set()
 
     def _evaluate(self, job: Job) -> None:
         try:
@@ -97,6 +101,8 @@ class Turn:
             self._finished[job.pk] = vars(outcome)
             self._last_evaluator = job.evaluator_id
             self._batch_size = max(1, min(LARGEST_BATCH, int(BATCH_SECONDS / max(outcome.seconds, 1e-6))))
+        if then := job.context.get("then"):
+            self._askers.add((then[0], then[1]))
 
     def _is_unwanted(self, job: Job) -> bool:
         """Asked each second of a long evaluation, which must not hold up the rest of its batch."""

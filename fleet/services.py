@@ -7,6 +7,7 @@ from fleet.forms import MOST_CANDIDATES
 from fleet.models import Evaluator, Search
 from fleet.plan import Model, Plan
 from fleet.providers.base import providers
+from fleet.trust import reviewing
 from portal import leases
 from portal.celery import Queue, nudge
 from portal.errors import AuthError, InvalidArgumentError
@@ -119,6 +120,7 @@ def launch(
 ) -> Run:
     run = create_run(actor=actor, team=team, name=name, backend=BACKEND, planned=len(plan.seeds) + budget)
     Search.objects.create(run=run, evaluator=evaluator, stored_plan=plan.model_dump())
+    reviewing.enrol(run, evaluator)
     _wake(run.pk)
     return run
 

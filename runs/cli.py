@@ -14,6 +14,7 @@ from portal.cli.saving import output_option, save_new
 from portal.errors import ERROR_TYPES
 
 ACTIVE = ("queued", "running")
+LATER_PURPOSES = ("repeat", "hold-out", "re-score")
 
 Document = dict[str, Any]
 
@@ -79,13 +80,28 @@ def show(run_id: int, number: int) -> None:
     """Print one candidate: its code, diff, prompt, reply and evaluator output."""
     candidate = connect().get(f"runs/{run_id}/candidates/{number}/")
     call = candidate["call"] or {}
+    first = [it for it in candidate["evaluations"] if it["purpose"] not in LATER_PURPOSES]
+    later = [
+        [
+            it["purpose"],
+            it["score"] if it["valid"] else "invalid",
+            it["note"] if it["purpose"] == "re-score" else "",
+        ]
+        for it in candidate["evaluations"]
+        if it["purpose"] in LATER_PURPOSES
+    ]
     sections = [
         (f"Candidate {number}", f"Score {candidate['score']}" if candidate["valid"] else candidate["error"]),
+        (
+            f"Flagged {candidate['flag']}",
+            candidate["flag"] and (candidate["objection"] or "It is not ranked."),
+        ),
+        ("Evaluated again", table(["AS", "SCORE", "NOTE"], later) if later else ""),
         *candidate["files"].items(),
         ("Changes to its parent", candidate["diff"]),
         ("Prompt", call.get("prompt")),
         ("Reply", call.get("reply")),
-        *[("Evaluator output", evaluation["output"]) for evaluation in candidate["evaluations"]],
+        *[("Evaluator output", evaluation["output"]) for evaluation in first],
     ]
     answer(candidate, "\n\n".join(f"== {title}\n{text.rstrip()}" for title, text in sections if text))
 

@@ -1,6 +1,6 @@
 """Reads that pages and the API share. Each stays quick however many candidates a run has."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from django.db.models import Case, QuerySet, When
@@ -8,7 +8,7 @@ from django.db.models import Case, QuerySet, When
 from portal.highlighting import unified_diff
 from runs.analysis.course import CHART_POINTS as CHART_POINTS
 from runs.analysis.course import progress as progress
-from runs.models import SET_ASIDE, Candidate, Evaluation, Run, Transcript
+from runs.models import SET_ASIDE, Candidate, Evaluation, Purpose, Run, Transcript
 from runs.registries import backend_of
 
 ORDERINGS = {
@@ -38,6 +38,19 @@ class Detail:
     transcript: Transcript | None
     evaluations: list[Evaluation]
     """Those of the original, for a repeat."""
+
+    @property
+    def repeats(self) -> list[Evaluation]:
+        return [it for it in self.evaluations if it.purpose == Purpose.REPEAT]
+
+    @property
+    def objection(self) -> str:
+        return objection_in(self.evaluations)
+
+
+def objection_in(evaluations: Iterable[Evaluation]) -> str:
+    """Why their candidate was flagged."""
+    return next((it.note for it in evaluations if it.note and it.purpose != Purpose.RESCORE), "")
 
 
 def diff_of(before: Mapping[str, str], after: Mapping[str, str]) -> str:

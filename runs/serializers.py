@@ -66,7 +66,18 @@ class CandidateSerializer(serializers.ModelSerializer[Candidate]):
 class EvaluationSerializer(serializers.ModelSerializer[Evaluation]):
     class Meta:
         model = Evaluation
-        fields = ("purpose", "score", "valid", "error", "feedback", "metrics", "output", "seconds")
+        fields = (
+            "purpose",
+            "score",
+            "valid",
+            "error",
+            "feedback",
+            "metrics",
+            "output",
+            "seconds",
+            "changes",
+            "note",
+        )
 
 
 class CallSerializer(serializers.Serializer[Any]):
@@ -84,10 +95,11 @@ class CandidateDetailSerializer(CandidateSerializer):
     files = serializers.DictField(source="detail.files", child=serializers.CharField())
     diff = serializers.CharField(source="detail.diff", allow_null=True)
     call = CallSerializer(source="detail.transcript", allow_null=True)
+    objection = serializers.CharField(source="detail.objection", help_text="Why it is flagged.")
     evaluations = EvaluationSerializer(source="detail.evaluations", many=True)
 
     class Meta(CandidateSerializer.Meta):
-        fields = (*CandidateSerializer.Meta.fields, "files", "diff", "call", "evaluations")  # type: ignore[assignment]
+        fields = (*CandidateSerializer.Meta.fields, "files", "diff", "call", "evaluations", "objection")  # type: ignore[assignment]
 
     def to_representation(self, instance: Candidate) -> dict[str, Any]:
         vars(instance)["detail"] = selectors.detail(instance)

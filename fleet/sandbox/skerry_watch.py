@@ -7,6 +7,7 @@ import ast
 import builtins
 import contextlib
 import dis
+import itertools
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -88,7 +89,7 @@ class Watch:
                 old, new = before.get(name, _MISSING), space.get(name, _MISSING)
                 if old is new:
                     is_changed = name in bodies and bodies[name] != _body(new)
-                elif name in assigned or name in _ONLY_PRINTS:
+                elif (is_own and name in assigned) or name in _ONLY_PRINTS:
                     is_changed = False
                 elif old is _MISSING:  # it matters where it hides a built-in from the evaluator
                     is_changed = is_own and not str(name).startswith("_") and name in vars(builtins)
@@ -170,9 +171,10 @@ def _is_lasting(name: str, value: Any) -> bool:
 
 
 def _assigned_names(code: CodeType) -> Iterator[str]:
-    """What a module's own code may set later: its `global` names, and attributes of anything."""
-    for instruction in dis.get_instructions(code):
-        if instruction.opname in ("STORE_GLOBAL", "DELETE_GLOBAL", "STORE_ATTR"):
+    """What a module's own code may set later: its `global` names, and attributes of its globals."""
+    for before, instruction in itertools.pairwise(dis.get_instructions(code)):
+        is_of_a_global = instruction.opname == "STORE_ATTR" and "LOAD_FAST" not in before.opname
+        if is_of_a_global or instruction.opname in ("STORE_GLOBAL", "DELETE_GLOBAL"):
             yield instruction.argval
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
