@@ -8,6 +8,24 @@ from runs.cli import run_argument, take_action
 
 
 @command()
+def fleet() -> None:
+    """Show the workers, their queues, and the evaluations that are running or waiting."""
+    now = connect().get("fleet/")
+    workers = [
+        [w["host"], w["pid"], ",".join(w["queues"]), ",".join(w["labels"]), w["slots"]]
+        for w in now["workers"]
+    ]
+    evaluations = [[e["name"], e["running"], e["waiting"]] for e in now["evaluations"]]
+    parts = [
+        now["warning"],
+        workers and table(["HOST", "PROCESS", "QUEUES", "LABELS", "SLOTS"], workers),
+        table(["QUEUE", "WORKERS", "LOAD"], [[q["name"], q["listeners"], q["load"]] for q in now["queues"]]),
+        evaluations and table(["EVALUATING", "RUNNING", "WAITING"], evaluations),
+    ]
+    answer(now, "\n\n".join(filter(None, parts)))
+
+
+@command()
 def sandbox() -> None:
     """Show which protections are in force on each machine that evaluates."""
     machines = list(connect().rows("machines/"))

@@ -1,13 +1,26 @@
 from django.http import HttpResponse
+from django.shortcuts import render
 from django.urls import path
 
-from fleet.models import Machine
-from portal.pages.base import PageRequest, page, show
+from fleet import status
+from portal.pages.base import PageRequest, find, page, show
+from runs.models import Run
 
 
 @page
-def sandbox(request: PageRequest) -> HttpResponse:
-    return show(request, "fleet/sandbox.html", "Sandbox", machines=Machine.objects.all()[:50])
+def fleet(request: PageRequest) -> HttpResponse:
+    return show(request, "fleet/fleet.html", "Fleet", fleet=status.status(request.user))
 
 
-urlpatterns = [path("sandbox/", sandbox, name="sandbox")]
+@page
+def waiting(request: PageRequest, pk: int) -> HttpResponse:
+    """A run's page is redrawn when the run changes, which it does not once its workers are gone."""
+    run = find(Run, request, pk)
+    return render(request, "fleet/_waiting.html", {"run": run, "shown": status.banner(run)})
+
+
+urlpatterns = [
+    path("sandbox/", fleet, name="sandbox"),
+    path("fleet/", fleet, name="fleet"),
+    path("fleet/runs/<int:pk>/", waiting, name="run-waiting"),
+]

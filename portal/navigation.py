@@ -27,7 +27,7 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
 
     def entry(name: str, item: MenuItem) -> dict[str, Any]:
         link = reverse(item.url_name)
-        active = request.path.startswith((link, f"/{name}/"))
+        active = request.path == link or (link != "/" and request.path.startswith((link, f"/{name}/")))
         return {"title": item.title, "icon": item.icon, "link": link, "active": active}
 
     shown = [pair for pair in menu.items() if request.user.is_superuser or not pair[1].site_admins_only]

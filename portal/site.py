@@ -6,7 +6,10 @@ from unfold.sites import UnfoldAdminSite
 
 
 class PortalSite(UnfoldAdminSite):
-    """The admin site is the whole portal: any active user may enter, and teams decide what they see."""
+    """The admin site is the whole portal: any active user may enter, and teams decide what they see.
+
+    Its index, a list of tables, is never shown: Home is served at that address.
+    """
 
     final_catch_all_view = False
     login_template = "portal/login.html"
@@ -14,8 +17,5 @@ class PortalSite(UnfoldAdminSite):
     def has_permission(self, request: HttpRequest) -> bool:
         return request.user.is_active
 
-    def index(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:  # type: ignore[override]
-        return redirect(self.get_sidebar_list(request)[0]["items"][0]["link"])
-
     def app_index(self, request: HttpRequest, app_label: str, extra_context: Any = None) -> HttpResponse:  # type: ignore[override]
-        return self.index(request)
+        return redirect("admin:index")

@@ -25,6 +25,12 @@ logger = logging.getLogger(__name__)
 BEAT_SECONDS = 5
 SILENCE = timedelta(seconds=30)
 REMEMBERED = timedelta(hours=1)
+WORK = {
+    Queue.CONTROL: "Following clouds, sending alerts and picking up dropped work",
+    Queue.INGEST: "Reading imports and downloads",
+    Queue.EVALUATE: "Scoring candidates",
+    Queue.SEARCH: "Running searches and calling models",
+}
 
 
 def live() -> QuerySet[Worker]:
@@ -35,6 +41,19 @@ def unheard_queues() -> list[Queue]:
     """The queues that no live worker listens to."""
     heard = {queue for queues in live().values_list("queues", flat=True) for queue in queues}
     return [queue for queue in Queue if queue not in heard]
+
+
+def warning(unheard: Collection[Queue]) -> str:
+    """What waits because nobody listens to these queues, and the command that mends it."""
+    if not unheard:
+        return ""
+    if len(unheard) == len(Queue):
+        return "No worker is listening, so nothing runs. Start one with: skerry worker"
+    waits = "; ".join(WORK[queue].lower() for queue in unheard)
+    command = f"skerry worker --queues {','.join(unheard)}"
+    return (
+        f"No worker is listening to {' or '.join(unheard)}, so this waits: {waits}. Start one with: {command}"
+    )
 
 
 def evaluation_slots() -> int:

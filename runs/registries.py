@@ -37,11 +37,21 @@ class Action:
 
 
 @dataclass(frozen=True)
+class Gauge:
+    done: float | None = None
+    """From 0 to 1."""
+    spent: str = ""
+    """With its unit, such as "120 credits"."""
+
+
+@dataclass(frozen=True)
 class Backend:
     label: str
     actions: Mapping[str, Action] = field(default_factory=dict)
     headline: Callable[[Run], str] = lambda run: ""
     """How far it is in the backend's own terms, where candidates do not say."""
+    gauge: Callable[[Run], Gauge] = lambda run: Gauge()
+    """For Home, where candidates do not say how far it is, or model calls what it has cost."""
     notices: Callable[[Run], list[str]] = lambda run: []
     """What needs attention now. Shown on every tab, and with the answer to every action."""
     before_log_is_read: Callable[[Run], None] = lambda run: None

@@ -8,7 +8,7 @@ class FamouConfig(PluginConfig):
     api_urls = "experiments.famou.api"
 
     def ready(self) -> None:
-        from experiments.famou import accounts, backend, reading, tabs
+        from experiments.famou import accounts, alerting, backend, reading, tabs
         from experiments.famou.models import BACKEND
         from experiments.launchers import launchers
         from portal.registries import MenuItem, Sweep, connection_kinds, menu, sweeps
@@ -23,3 +23,4 @@ class FamouConfig(PluginConfig):
         summary = "Follow and manage an experiment that was started on Famou's website or with famou-ctl."
         starters.register(BACKEND, Starter("Adopt from Famou", summary, "famou", position=200))
         tabs.register()
+        alerting.register()

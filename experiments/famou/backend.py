@@ -1,6 +1,16 @@
 """Famou as a backend: how it launches, and what can be done to its runs in which state."""
 
-from experiments.famou import following, forms, logs, managing, orders, reading, submitting, updating
+from experiments.famou import (
+    alerting,
+    following,
+    forms,
+    logs,
+    managing,
+    orders,
+    reading,
+    submitting,
+    updating,
+)
 from experiments.famou.hybrid import supervising
 from experiments.famou.managing import ordering
 from experiments.famou.models import DELETED
@@ -31,6 +41,7 @@ LAUNCHER = Launcher(
 FAMOU = Backend(
     label="Famou",
     headline=reading.headline,
+    gauge=alerting.gauge,
     notices=reading.notices,
     before_log_is_read=logs.before_reading,
     tie_order=lambda run: run.famou.ranking,

@@ -21,7 +21,7 @@ from portal.errors import BackendError, InvalidArgumentError, NetworkError, Sker
 from portal.models import Connection, Team, User
 from runs.models import ACTIVE, Level, Run, RunState
 from runs.recorder import Recorder
-from runs.registries import Action, Backend, Fact
+from runs.registries import Action, Backend, Fact, Gauge
 from runs.services import create_run
 
 logger = logging.getLogger(__name__)
@@ -147,9 +147,13 @@ def describe(run: Run) -> list[Fact]:
     return [*facts, Fact("Progress", progress)] if (progress := _progress(run)) else facts
 
 
+def _tally(run: Run) -> Tally:
+    return Tally.model_validate(StationJob.objects.values_list("tally", flat=True).get(pk=run.pk))
+
+
 def _progress(run: Run) -> str:
     """A job's ideas arrive only at its end, so until then the count of candidates says nothing."""
-    tally = Tally.model_validate(StationJob.objects.values_list("tally", flat=True).get(pk=run.pk))
+    tally = _tally(run)
     done = f"Cycle {tally.cycles}: {tally.finished:,} interactions done, {tally.failed:,} failed"
     return done if tally.cycles else ""
 
@@ -159,5 +163,6 @@ MAGNUS = Backend(
     "Magnus",
     {"cancel": Action("Cancel", ACTIVE, _cancel, question=KILL_QUESTION)},
     notices=_notices,
+    gauge=lambda run: Gauge(_tally(run).finished / run.planned if run.planned else None),
     headline=lambda run: _progress(run) if run.state in ACTIVE else "",
 )

@@ -110,8 +110,9 @@ def _prepared_portal(
         if address != "127.0.0.1":
             os.environ["SKERRY_ALLOWED_HOSTS"] = f"{address},{os.environ.get('SKERRY_ALLOWED_HOSTS', '')}"
         operator = boot.prepare()
-        from portal import doctor
+        from portal import doctor, plugins
 
+        plugins.check_plugins()
         doctor.leave_landmark()
         yield listener, f"http://{'127.0.0.1' if address == '0.0.0.0' else address}:{port}", operator
 
@@ -161,13 +162,14 @@ def worker(queues: str | None) -> None:
     """Join the fleet, until Ctrl-C."""
     _isolate()
     boot.load_django()
-    from portal import doctor, programs, supervisor
+    from portal import doctor, plugins, programs, supervisor
     from portal.celery import Queue
 
     try:
         chosen = [Queue(name.strip()) for name in queues.split(",")] if queues else list(Queue)
     except ValueError as error:
         raise InvalidArgumentError(f"{error}. The queues are {', '.join(Queue)}.") from None
+    plugins.check_plugins()
     doctor.require_fit_to_join()
     supervisor.supervise(programs.workers(chosen), started=lambda: _say(f"Working on {', '.join(chosen)}."))
 

@@ -18,6 +18,7 @@ METHODS = ("get", "post", "put", "patch", "delete")
 NEED_NO_SAMPLE_REQUEST = {"api-token-list", "api-experiment-wanted", "api-connection-test"}
 NEED_NO_SAMPLE_REQUEST |= {"api-search-adopt", "api-search-evaluators", "api-search-register"}
 NEED_NO_SAMPLE_REQUEST |= {"api-famou-account", "api-famou-experiments", "api-famou-run-turn"}
+NEED_NO_SAMPLE_REQUEST |= {"api-destination-test"}
 
 
 def every_url(patterns=None, namespace="", inherited=()):
