@@ -1,0 +1,1 @@
+"""Scoring the best of any run again under an experiment's evaluator."""
