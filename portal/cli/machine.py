@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+WORKER_GRACE_SECONDS = 25  # within the 30 s that Kubernetes allows
+
 port_option = click.option(
     "--port", type=click.IntRange(0, 65535), default=local.DEFAULT_PORT, show_default=True
 )
@@ -158,7 +160,15 @@ def listen(host: str, port: int, *, any_port: bool) -> socket.socket:
 @click.command()
 @click.option("--queues", help="Some of control, ingest, evaluate and search, with commas. Default: all.")
 @labels_option
-def worker(queues: str | None) -> None:
+@click.option(
+    "--grace",
+    type=click.FloatRange(0),
+    default=WORKER_GRACE_SECONDS,
+    show_default=True,
+    metavar="S",
+    help="How long model calls and evaluations may take to finish, once it is told to stop.",
+)
+def worker(queues: str | None, grace: float) -> None:
     """Join the fleet, until Ctrl-C."""
     _isolate()
     boot.load_django()
@@ -171,7 +181,9 @@ def worker(queues: str | None) -> None:
         raise InvalidArgumentError(f"{error}. The queues are {', '.join(Queue)}.") from None
     plugins.check_plugins()
     doctor.require_fit_to_join()
-    supervisor.supervise(programs.workers(chosen), started=lambda: _say(f"Working on {', '.join(chosen)}."))
+    supervisor.supervise(
+        programs.workers(chosen), started=lambda: _say(f"Working on {', '.join(chosen)}."), grace=grace
+    )
 
 
 @click.command(add_help_option=False, context_settings={"ignore_unknown_options": True})
