@@ -74,7 +74,7 @@ def _as_program(files: Mapping[str, str], seed: dict[str, str], entry: str) -> d
     if not files:
         raise InvalidArgumentError("The run does not hold this candidate's text.")
     if len(files) == 1:
-        return seed | {entry: text for text in files.values()}
+        return seed | {entry: next(iter(files.values()))}
     if entry not in files:
         raise InvalidArgumentError(f"It has several files, and none is the experiment's program, {entry}.")
     return seed | dict(files)

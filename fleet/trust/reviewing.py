@@ -101,7 +101,7 @@ class Step:
         return True
 
     def _store(self, finished: Sequence[Job]) -> bool:
-        """False if a worker could not evaluate, which is no candidate's fault and must not keep a run open."""
+        """False if a worker could not evaluate. That is no candidate's fault, and keeps no run open."""
         faults = set()
         for job in finished:
             assert job.outcome

@@ -61,7 +61,7 @@ class Sample:
 class Field:
     best: Sample
     control: Sample | None
-    """Scored at about the same time, and not chosen for its score. It shows whether conditions have changed."""
+    """Scored at about the same time, and not chosen for its score, so it shows if conditions changed."""
     runners_up: Sequence[Sample]
     earlier: Sequence[Sample]
     """Earlier bests that have been repeated."""

@@ -77,7 +77,7 @@ def test_each_way_of_changing_the_evaluator_is_named(slot):
 
 def test_an_evaluators_own_doings_and_ordinary_programs_are_no_changes(slot):
     program = """
-        import asyncio, dataclasses, decimal, logging, multiprocessing, random, sys, tempfile, typing, warnings
+        import asyncio, dataclasses, decimal, logging, multiprocessing, random, sys, tempfile, warnings
         import numpy, numpy.linalg, numpy.random
         warnings.showwarning = lambda *given: None
         logging.basicConfig()
