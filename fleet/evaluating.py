@@ -11,7 +11,7 @@ from typing import Any
 from django.conf import settings
 from django.db import Error as DatabaseError
 
-from fleet import jobs, sandbox, stages
+from fleet import jobs, mishaps, sandbox, stages
 from fleet.models import Job, Machine
 from fleet.sandbox.machine import kernel
 from fleet.shares import Shares
@@ -34,7 +34,7 @@ shares = Shares()
 
 
 def drain() -> None:
-    if jobs.teams_waiting():
+    if jobs.teams_waiting() and not mishaps.disk_is_full():
         with slots.in_use(), leases.hold(f"evaluate:{uuid.uuid4().hex}") as lease:
             assert lease  # the name is new
             Turn(lease).run()
@@ -81,15 +81,7 @@ class Turn:
 
     def _evaluate(self, job: Job) -> None:
         try:
-            slot = slots.for_evaluator(job.evaluator_id, holdout=job.is_holdout)
-            outcome = slot.evaluate(
-                job.files,
-                job.filename,
-                seconds=job.seconds,
-                cancelled=lambda: self._is_unwanted(job),
-                fresh=job.is_fresh,
-                bars=stages.bars_for(job, slot.spec.contract.thresholds),
-            )
+            outcome = mishaps.with_second_chance(lambda: self._attempt(job), clear_up=slots.close)
         except (DatabaseError, NetworkError):
             raise  # the lease lapses, and the job waits for the next worker
         except SkerryError as error:
@@ -103,6 +95,17 @@ class Turn:
             self._batch_size = max(1, min(LARGEST_BATCH, int(BATCH_SECONDS / max(outcome.seconds, 1e-6))))
         if then := job.context.get("then"):
             self._askers.add((then[0], then[1]))
+
+    def _attempt(self, job: Job) -> sandbox.Outcome:
+        slot = slots.for_evaluator(job.evaluator_id, holdout=job.is_holdout)
+        return slot.evaluate(
+            job.files,
+            job.filename,
+            seconds=job.seconds,
+            cancelled=lambda: self._is_unwanted(job),
+            fresh=job.is_fresh,
+            bars=stages.bars_for(job, slot.spec.contract.thresholds),
+        )
 
     def _is_unwanted(self, job: Job) -> bool:
         """Asked each second of a long evaluation, which must not hold up the rest of its batch."""

@@ -2,21 +2,21 @@
 
 import os
 import shutil
-import socket
 import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import psutil
 from django.conf import settings
 
 from fleet import sandbox
+from fleet.housekeeping import remove_abandoned_slots
 from fleet.models import Evaluator, Grant
 from fleet.trust.holdout import withhold
 from portal import blobs
 from portal.files import decode_text
+from portal.housekeeping import cache_folder
 from portal.limits import OUTPUT_BYTES
 
 MOST_WARM = 4
@@ -27,7 +27,7 @@ class Slots:
     def __init__(self) -> None:
         self._warm: dict[tuple[int, sandbox.Grants, bool], sandbox.Slot] = {}
         self._grants: dict[int, sandbox.Grants] = {}
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._idle_timer: threading.Timer | None = None
 
     @contextmanager
@@ -75,15 +75,19 @@ def _new_slot(evaluator_id: int, grants: sandbox.Grants, holdout: bool) -> sandb
         with listed.open() as content:
             requirements = decode_text(content.read(), listed.path)
     contract = sandbox.Contract(**evaluator.contract)
-    python = sandbox.python_for(requirements, _cache("environments"), contract.packages)
-    for leftover in _cache("slots").iterdir():
-        if not psutil.pid_exists(int(leftover.name.partition("-")[0])):
-            shutil.rmtree(leftover, ignore_errors=True)
-    place = Path(tempfile.mkdtemp(prefix=f"{os.getpid()}-", dir=_cache("slots")))
+    python = sandbox.python_for(requirements, cache_folder("environments"), contract.packages)
+    remove_abandoned_slots()
+    place = Path(tempfile.mkdtemp(prefix=f"{os.getpid()}-", dir=cache_folder("slots")))
     folder, root = place / "experiment", place / "slot"
-    folder.mkdir()
-    root.mkdir()
-    blobs.write_folder(evaluator.files if holdout else withhold(evaluator.files, evaluator.holdout), folder)
+    try:
+        folder.mkdir()
+        root.mkdir()
+        blobs.write_folder(
+            evaluator.files if holdout else withhold(evaluator.files, evaluator.holdout), folder
+        )
+    except BaseException:
+        shutil.rmtree(place, ignore_errors=True)
+        raise
     spec = sandbox.Spec(
         folder=folder,
         evaluator=evaluator.holdout if holdout else evaluator.entry,
@@ -96,10 +100,3 @@ def _new_slot(evaluator_id: int, grants: sandbox.Grants, holdout: bool) -> sandb
         contract=contract,
     )
     return _Slot(spec, root)
-
-
-def _cache(name: str) -> Path:
-    # By host, since several machines may share one home, and process ids mean nothing across them.
-    folder = Path(settings.HOME, "cache", socket.gethostname(), name)
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder

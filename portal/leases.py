@@ -5,7 +5,7 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
@@ -21,6 +21,7 @@ logger = logging.getLogger(__name__)
 LIFETIME = timedelta(seconds=20)
 
 _held: set[int] = set()
+_unreleased: set[int] = set()
 _keeper: threading.Thread | None = None
 _keeper_lock = threading.Lock()
 
@@ -63,7 +64,11 @@ def _create(name: str, host: str, pid: int, lifetime: timedelta) -> Lease | None
 
 def release(lease: Lease) -> None:
     _held.discard(lease.pk)
-    Lease.objects.filter(pk=lease.pk).delete()
+    try:
+        Lease.objects.filter(pk=lease.pk).delete()
+    except DatabaseError:
+        _unreleased.add(lease.pk)  # or the work would stand until it expires
+        raise
 
 
 def revoke(name: str) -> None:
@@ -105,6 +110,11 @@ def drop_orphans() -> None:
     local.filter(pk__in=[lease.pk for lease in local if not _is_alive(lease.pid)]).delete()
 
 
+def drop_held_by(dead: Collection[int]) -> None:
+    """Free what these processes of this machine held."""
+    Lease.objects.filter(host=socket.gethostname(), pid__in=dead).delete()
+
+
 def _is_alive(pid: int) -> bool:
     try:
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE  # a container's init may reap late
@@ -126,6 +136,9 @@ def _renew_forever() -> None:
         try:
             if _held:
                 Lease.objects.filter(pk__in=list(_held)).update(expires_at=Now() + LIFETIME)
+            if given_up := list(_unreleased):
+                Lease.objects.filter(pk__in=given_up).delete()
+                _unreleased.difference_update(given_up)
         except DatabaseError:
             logger.warning("Could not renew leases", exc_info=True)
         finally:

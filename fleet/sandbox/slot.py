@@ -22,6 +22,7 @@ from fleet.sandbox.spec import Spec
 from fleet.sandbox.workspace import remove
 from portal.errors import InvalidArgumentError
 
+STOPPED = "The sandbox stopped unexpectedly."
 _RUNNER_FILES = [f"skerry_{name}.py" for name in ("runner", "values", "candidate", "contracts", "watch")]
 _SUPERVISOR = "import sys; sys.path.insert(0, sys.argv[1]); from fleet.sandbox.supervisor import main; main()"
 _SUPERVISOR_VARIABLES = ("PATH", "HOME", "PYTHONPATH", "LANG", "LC_ALL", *GPU_VARIABLES)
@@ -103,7 +104,7 @@ class Slot:
         assert requests is not None
         assert replies is not None
         began = time.monotonic()
-        error = "The sandbox stopped unexpectedly."
+        error = STOPPED
         with contextlib.suppress(BrokenPipeError):
             requests.write(json.dumps(request).encode() + b"\n")
             requests.flush()

@@ -108,6 +108,8 @@ class Exchange:
             with recording(self.experiment.pk) as recorder:  # true even if the lease is lost
                 self.open_tasks.filter(pk=task.pk).update(due_at=None)
                 records.trace(recorder, said)
+                if self.hybrid.starts > 1:  # it works, so its next restart need not be put off
+                    Hybrid.objects.filter(pk=self.hybrid.pk).update(starts=1)
 
     def _is_settled(self, cloud: Cloud, task: Task) -> bool:
         """After a lost reply, the cloud may refuse the same result as a duplicate."""
