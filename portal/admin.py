@@ -8,7 +8,8 @@ from unfold.admin import ModelAdmin
 from unfold.forms import AdminPasswordChangeForm, UserChangeForm, UserCreationForm
 
 from portal.models import AuditEntry, Connection, Role, Team, User
-from portal.pages.lists import ScopedList, TeamFilter
+from portal.pages.lists import PageAsList, ScopedList, TeamFilter
+from portal.pages.teams import audit_trail
 from portal.services import access, connections
 
 admin.site.unregister(Group)
@@ -18,7 +19,7 @@ admin.site.unregister(Group)
 class TeamList(ScopedList):
     list_display = ["link"]
     new_url_name, new_label = "team-new", "New team"
-    when_empty = "You are in no team yet. Ask an owner of one to add you."
+    when_empty = "You are in no team yet. Ask an owner of one for an invitation."
 
     def may_create(self, user: User) -> bool:
         return user.is_superuser
@@ -42,12 +43,8 @@ class ConnectionList(ScopedList):
 
 
 @admin.register(AuditEntry)
-class AuditList(ScopedList):
-    list_display = ["at", "actor", "action", "target", "detail", "team"]
-    list_select_related = ["actor", "team"]
-    list_filter = [TeamFilter]
-    search_fields = ["action", "target", "actor__username"]
-    when_empty = "Everything that someone does in your teams is recorded here."
+class AuditList(PageAsList):
+    view = staticmethod(audit_trail)
 
 
 @admin.register(User)

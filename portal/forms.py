@@ -59,6 +59,12 @@ class NameForm(forms.Form):
     name = forms.CharField(max_length=80)
 
 
+class TokenForm(NameForm):
+    days = forms.IntegerField(
+        required=False, min_value=1, max_value=3650, help_text="How long it lasts. Empty means until revoked."
+    )
+
+
 class MemberForm(forms.Form):
     username = forms.CharField(max_length=150, label="User name")
     role = forms.TypedChoiceField(

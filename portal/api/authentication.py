@@ -13,7 +13,7 @@ class BearerAuthentication(TokenAuthentication):
         if user := accounts.token_user(key):
             return user, None
         raise AuthenticationFailed(
-            "The API token is unknown or has been revoked. "
+            "The API token is unknown, has expired or has been revoked. "
             "On the portal's own machine, `skerry sign-in` renews the token file."
         )
 

@@ -9,7 +9,7 @@ from rest_framework.response import Response
 
 from portal import forms
 from portal.api.base import ID, ScopedViewSet, actor, body, form_schema, read_form
-from portal.models import ApiToken, ApprovedAddress, AuditEntry, Connection, Membership, Role, Team
+from portal.models import ApiToken, ApprovedAddress, Connection, Membership, Role, Team
 from portal.services import access, accounts, connections, teams
 
 
@@ -128,7 +128,7 @@ class TokenSerializer(serializers.ModelSerializer[ApiToken]):
 
     class Meta:
         model = ApiToken
-        fields = ["id", "name", "created_at", "token"]
+        fields = ["id", "name", "created_at", "expires_at", "token"]
 
 
 class TokenViewSet(mixins.ListModelMixin, viewsets.GenericViewSet[ApiToken]):
@@ -139,9 +139,9 @@ class TokenViewSet(mixins.ListModelMixin, viewsets.GenericViewSet[ApiToken]):
     def get_queryset(self) -> QuerySet[ApiToken]:
         return ApiToken.objects.filter(user=self.request.user.pk)
 
-    @extend_schema(request=form_schema(forms.NameForm), responses={201: TokenSerializer})
+    @extend_schema(request=form_schema(forms.TokenForm), responses={201: TokenSerializer})
     def create(self, request: Request) -> Response:
-        token, text = accounts.create_token(actor=actor(request), **read_form(forms.NameForm, body(request)))
+        token, text = accounts.create_token(actor=actor(request), **read_form(forms.TokenForm, body(request)))
         return Response({**TokenSerializer(token).data, "token": text}, status=201)
 
     def destroy(self, request: Request, pk: str) -> Response:
@@ -149,24 +149,9 @@ class TokenViewSet(mixins.ListModelMixin, viewsets.GenericViewSet[ApiToken]):
         return Response(status=204)
 
 
-class AuditSerializer(serializers.ModelSerializer[AuditEntry]):
-    team = serializers.CharField(allow_null=True)
-    actor = serializers.CharField()
-
-    class Meta:
-        model = AuditEntry
-        fields = ["id", "at", "team", "actor", "action", "target", "detail"]
-
-
-class AuditViewSet(ScopedViewSet[AuditEntry]):
-    queryset = AuditEntry.objects.select_related("team", "actor")
-    serializer_class = AuditSerializer
-
-
 router = routers.SimpleRouter()
 router.register("teams", TeamViewSet, "api-team")
 router.register("connections", ConnectionViewSet, "api-connection")
 router.register("addresses", AddressViewSet, "api-address")
 router.register("tokens", TokenViewSet, "api-token")
-router.register("audit", AuditViewSet, "api-audit")
 urlpatterns: list[Any] = router.urls

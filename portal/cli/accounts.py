@@ -6,9 +6,10 @@ from portal.cli.output import answer, command, table
 
 @command()
 @click.option("--name", default="Command line", show_default=True, help="What the token is for.")
-def token(name: str) -> None:
+@click.option("--days", type=int, help="How long it lasts. By default, until it is revoked.")
+def token(name: str, days: int | None) -> None:
     """Make an API token. It is shown this once."""
-    made = connect().post("tokens/", name=name)
+    made = connect().post("tokens/", name=name, days=days)
     answer(made, made["token"])
 
 

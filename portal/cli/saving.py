@@ -24,5 +24,16 @@ def save_new(folder: Path, name: str, chunks: Iterable[bytes]) -> Path:
     names = itertools.chain([wanted], (wanted.with_stem(f"{wanted.stem}-{n}") for n in itertools.count(2)))
     path = next(path for path in names if not path.exists())
     with path.open("xb") as file:
-        file.writelines(chunks)
+        try:
+            file.writelines(chunks)
+        except BaseException:
+            path.unlink()  # half a table would pass for the whole
+            raise
     return path
+
+
+def new_folder(parent: Path, name: str) -> Path:
+    names = itertools.chain([safe_path(name)], (f"{safe_path(name)}-{n}" for n in itertools.count(2)))
+    folder = next(parent / each for each in names if not (parent / each).exists())
+    folder.mkdir(parents=True)
+    return folder

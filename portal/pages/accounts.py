@@ -7,7 +7,7 @@ from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_POST
 
-from portal.forms import NameForm
+from portal.forms import TokenForm
 from portal.pages.base import PageRequest, bind, form_page, page, show
 from portal.services import access, accounts
 
@@ -42,7 +42,7 @@ def tokens(request: PageRequest) -> HttpResponse:
         _, text = accounts.create_token(actor=request.user, **values)
         return show(request, "portal/tokens.html", "API tokens", new_token=text)
 
-    form = bind(request, NameForm)
+    form = bind(request, TokenForm)
     return form_page(
         request, form, create, title="API tokens", submit="Make a token", template="portal/tokens.html"
     )

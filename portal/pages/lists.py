@@ -1,7 +1,9 @@
 """The admin's change list as a read-only, team-scoped table."""
 
+from collections.abc import Callable
 from typing import Any, cast
 
+from django import forms
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
@@ -76,3 +78,20 @@ class ScopedList(ModelAdmin):
     @admin.display(description="Name", ordering="name")
     def link(self, row: Any) -> str:
         return format_html('<a class="sk-link" href="{}">{}</a>', row.get_absolute_url(), row.name)
+
+
+class PageAsList(ScopedList):
+    """A page of our own at the change list's address, for a list whose filters the API shares."""
+
+    view: Callable[[HttpRequest], Any]
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:  # type: ignore[override]
+        return cast(HttpResponse, self.view(request))
+
+
+def filters_of(request: HttpRequest, form_class: type[forms.Form]) -> dict[str, Any]:
+    """The context for a list's filters. With a bad one, `query` is None and the form says why."""
+    form = form_class(request.GET)
+    query = form.cleaned_data if form.is_valid() else None
+    chosen = {name: value for name, value in request.GET.items() if value and name in form.fields}
+    return {"filters": form, "query": query, "chosen": chosen, "narrowed": chosen.keys() - {"ordering"}}

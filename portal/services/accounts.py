@@ -2,9 +2,11 @@
 
 import hashlib
 import secrets
+from datetime import timedelta
 
 from django.contrib.auth.tokens import PasswordResetTokenGenerator
 from django.db import transaction
+from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
@@ -16,10 +18,11 @@ from portal.services.teams import create_team
 
 
 @transaction.atomic
-def create_token(*, actor: User, name: str) -> tuple[ApiToken, str]:
+def create_token(*, actor: User, name: str, days: int | None = None) -> tuple[ApiToken, str]:
     """The token's row and its text, which is not kept."""
     text = f"skerry_{secrets.token_urlsafe(32)}"
-    token = ApiToken.objects.create(user=actor, name=name, digest=_digest(text))
+    expires_at = timezone.now() + timedelta(days) if days else None
+    token = ApiToken.objects.create(user=actor, name=name, digest=digest_of(text), expires_at=expires_at)
     audit(actor, "token.create", token, team=None)
     return token, text
 
@@ -31,10 +34,11 @@ def revoke_token(*, actor: User, token: ApiToken) -> None:
 
 
 def token_user(text: str) -> User | None:
-    return User.objects.filter(tokens__digest=_digest(text), is_active=True).first()
+    unexpired = Q(tokens__expires_at=None) | Q(tokens__expires_at__gt=timezone.now())
+    return User.objects.filter(unexpired, tokens__digest=digest_of(text), is_active=True).first()
 
 
-def _digest(text: str) -> str:
+def digest_of(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()  # 256 random bits need no slow hash
 
 

@@ -26,3 +26,9 @@ def duration(seconds: float | None) -> str:
 @register.filter
 def rough_duration(seconds: float) -> str:
     return duration(max(1, round(seconds)))
+
+
+@register.filter
+def clip(text: str, length: int) -> str:
+    """Unlike truncatechars, it takes no longer on a megabyte than on a word."""
+    return text if len(text) <= length else f"{text[:length]}…"

@@ -17,6 +17,7 @@ METHODS = ("get", "post", "put", "patch", "delete")
 # Changes that touch only the caller's own account, store nothing, or call another server.
 NEED_NO_SAMPLE_REQUEST = {"api-token-list", "api-experiment-wanted", "api-connection-test"}
 NEED_NO_SAMPLE_REQUEST |= {"api-search-adopt", "api-search-evaluators", "api-search-register"}
+NEED_NO_SAMPLE_REQUEST |= {"api-team-join"}  # open to outsiders by design: see test_invitations.py
 NEED_NO_SAMPLE_REQUEST |= {"api-famou-account", "api-famou-experiments", "api-famou-run-turn"}
 NEED_NO_SAMPLE_REQUEST |= {"api-destination-test"}
 
