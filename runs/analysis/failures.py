@@ -27,22 +27,21 @@ _PARTICULARS = [
 
 
 @lru_cache(maxsize=1024)
-def cause_of(error: str) -> str:
-    """The line that says what happened, without the numbers, names and paths that differ each time."""
+def cause_of(error: str) -> tuple[str, str]:
+    """The line that says what happened, and the same without its numbers, names and paths."""
     lines = error.strip().splitlines() or ["No reason was given"]
     raised = _EXCEPTION.findall(error)
-    cause: str = raised[-1] if raised else lines[-1 if "Traceback" in error else 0]
+    line = cause = " ".join((raised[-1] if raised else lines[-1 if "Traceback" in error else 0]).split())
     for pattern, replacement in _PARTICULARS:
         cause = pattern.sub(replacement, cause)
-    return shorten(" ".join(cause.split()), LONGEST_CAUSE)
+    return shorten(line, LONGEST_CAUSE), shorten(cause, LONGEST_CAUSE)
 
 
 @dataclass(slots=True)
 class Cause:
     cause: str
+    """In the candidates' own words if they all agree, and else with N and … for what may differ."""
     first: int
-    example: str
-    """The first candidate's own message."""
     count: int = 0
     latest: list[int] = field(default_factory=list)
 
@@ -54,12 +53,14 @@ class Causes(Part):
     def take(self, run: Run, rows: QuerySet[Candidate], upto: int) -> None:
         failed, causes = rows.filter(Q(score=None) | ~Q(flag="")), self.causes
         for number, error, flag in failed.values_list("number", "error", "flag"):
-            name = f"Set aside: {Flag(flag).label.lower()}" if flag else cause_of(error)
+            line, name = cause_of(f"Set aside: {Flag(flag).label.lower()}" if flag else error)
             if name not in causes and len(causes) >= MOST_CAUSES:
                 name = f"{name.partition(' ')[0]} …"
             if name not in causes and len(causes) >= 2 * MOST_CAUSES:
                 name = OTHERS
-            cause = causes.get(name) or causes.setdefault(name, Cause(name, number, error))
+            cause = causes.get(name) or causes.setdefault(name, Cause(line, number))
+            if cause.cause != line:
+                cause.cause = name
             cause.count += 1
             cause.latest = [number, *cause.latest[: EXAMPLES - 1]]
 

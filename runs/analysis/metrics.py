@@ -24,14 +24,14 @@ Pair = tuple[int, float, float]
 class Columns(Part):
     """Of valid, unflagged candidates, as the search evaluated them. NaN stands where there is no value."""
 
-    name = "columns"
+    name = "metrics"
     names: list[str] = Field(default_factory=lambda: [SCORE])
     _fresh: "dict[str, array[float]]" = PrivateAttr(default_factory=dict)
     _first: int = 0
 
     def take(self, run: Run, rows: QuerySet[Candidate], upto: int) -> None:
         first, blank = self.upto, array("d", [math.nan]) * (upto - self.upto)
-        fresh = dict.fromkeys(self.names, blank[:])
+        fresh = {name: array("d", blank) for name in self.names}
         found = rows.order_by("number", "evaluations__pk").values_list(
             "number", "standing", "evaluations__purpose", "evaluations__seconds", "evaluations__metrics"
         )
@@ -41,7 +41,7 @@ class Columns(Part):
             fresh[SCORE][number - first] = score
             for name, value in _numbers(metrics, seconds) if purpose == "search" else ():
                 if name not in fresh and len(fresh) < MOST_METRICS and len(name) <= LONGEST_NAME:
-                    fresh[name] = blank[:]
+                    fresh[name] = array("d", blank)
                 if name in fresh:
                     fresh[name][number - first] = value
         self.names, self._fresh, self._first = list(fresh), fresh, first

@@ -42,7 +42,7 @@ def plot(request: HttpRequest, run: Run) -> dict[str, Any]:
     return {
         "scatter": found,
         "chart": charts.scatter(run, found),
-        "front": found.front[:FRONT_ROWS],
+        "front": found.front[:: -(-len(found.front) // FRONT_ROWS) or 1],
         "axes": [("x", "Across", found.x, found.x_goal), ("y", "Up", found.y, found.y_goal)],
         "goals": forms.GOALS,
     }

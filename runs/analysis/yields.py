@@ -52,8 +52,7 @@ class Tally:
 
     @property
     def cost_per_improvement(self) -> float | None:
-        known = self.cost is not None and self.improved and not self.unpriced_calls
-        return (self.cost or 0) / self.improved if known else None
+        return self.cost / self.improved if self.cost is not None and self.improved else None
 
 
 @dataclass(slots=True)

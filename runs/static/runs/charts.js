@@ -49,7 +49,7 @@
         maintainAspectRatio: false,
         interaction: { mode: "candidate" },
         scales: {
-          x: { title: { display: true }, ...(plane ? { grace: "2%" } : { min: 0 }) },
+          x: { title: { display: true }, ...(plane ? {} : { min: 0 }) },
           y: { title: { display: true }, grace: "4%" },
         },
         plugins: {
@@ -76,6 +76,8 @@
     for (const name of ["x", "y"]) {
       const scale = chart.options.scales[name];
       scale.title.text = described[name];
+      scale.ticks.maxRotation = 0;
+      scale.ticks.autoSkipPadding = 12;
       scale.grid.color = "#8882";
       scale.ticks.color = scale.title.color = muted;
     }

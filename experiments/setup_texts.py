@@ -1,0 +1,52 @@
+"""The version of an experiment that a run was launched from, for comparing runs."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+
+from experiments.models import Pin, Version
+from portal.errors import InvalidArgumentError
+from runs.analysis.setups import CONFIG, EVALUATOR, PROMPT, SEEDS, Setup
+from runs.models import Run
+
+
+def texts(run: Run) -> dict[str, str]:
+    if not (version := Version.objects.select_related("evaluator").filter(pins__run=run).first()):
+        return {}
+    config, found = version.config, {}
+    paths = {
+        CONFIG: version.config_path,
+        PROMPT: config.system_message,
+        SEEDS: config.initial_program,
+        EVALUATOR: config.evaluator,
+    }
+    for title, path in paths.items():
+        with suppress(InvalidArgumentError):  # a hybrid evaluator may stay on its owner's machine
+            found[title] = version.text(path)
+    lines = (f"{digest[:12]}  {path}\n" for path, digest in _scoring_files(version).items())
+    return found | {"Files that the evaluator sees": "".join(lines)}
+
+
+def evaluators(runs: Sequence[Run]) -> dict[int, str]:
+    pinned = dict(Pin.objects.filter(run__in=runs).values_list("run", "version"))
+    versions = Version.objects.select_related("evaluator").filter(pk__in=pinned.values())
+    known = {it.pk: _fingerprint(it) for it in versions if it.evaluator.entry in it.evaluator.files}
+    return {run_id: known[version] for run_id, version in pinned.items() if version in known}
+
+
+def _scoring_files(version: Version) -> dict[str, str]:
+    """Any file can bear on a score, but for those that only steer the search."""
+    config = version.config
+    steering = {version.config_path, config.system_message, config.initial_program, *config.skerry.also_evolve}
+    files = sorted(version.evaluator.files.items())
+    return {path: stored["digest"] for path, stored in files if path not in steering - {config.evaluator}}
+
+
+def _fingerprint(version: Version) -> str:
+    evaluator = version.evaluator
+    scoring = [evaluator.entry, evaluator.limits, evaluator.contract, _scoring_files(version)]
+    return hashlib.sha256(json.dumps(scoring, sort_keys=True).encode()).hexdigest()
+
+
+SETUP = Setup(texts, evaluators)
