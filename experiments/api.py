@@ -3,6 +3,7 @@ from typing import Any
 
 from django.http import FileResponse
 from django.shortcuts import get_object_or_404
+from django.urls import path
 from drf_spectacular.utils import extend_schema, inline_serializer
 from rest_framework import routers, serializers
 from rest_framework.decorators import action
@@ -12,6 +13,7 @@ from rest_framework.response import Response
 from experiments import forms, selectors, services, uploads
 from experiments.folders import Folder, default_name
 from experiments.launchers import launchers, notes_on_test
+from experiments.leaderboard import LeaderboardViewSet
 from experiments.models import Experiment, Version
 from fleet import labels
 from fleet.forms import GrantForm
@@ -213,4 +215,8 @@ class ExperimentViewSet(ScopedViewSet[Experiment]):
 
 router = routers.SimpleRouter()
 router.register("experiments", ExperimentViewSet, "api-experiment")
-urlpatterns: list[Any] = router.urls
+leaderboard = LeaderboardViewSet.as_view({"get": "leaderboard"}, detail=True)
+urlpatterns: list[Any] = [
+    *router.urls,
+    path("experiments/<int:pk>/leaderboard/", leaderboard, name="api-experiment-leaderboard"),
+]

@@ -8,13 +8,15 @@ class ExperimentsConfig(PluginConfig):
     api_urls = "experiments.api"
 
     def ready(self) -> None:
-        from experiments import on_fleet, selectors, services
+        from experiments import on_fleet, selectors, services, setup_texts
         from experiments.launchers import launchers
         from portal.registries import Demo, MenuItem, demos, menu
+        from runs.analysis.setups import setups
         from runs.registries import Describer, Starter, describers, starters
 
         launchers.register("fleet", on_fleet.ON_FLEET)
         describers.register("experiment", Describer(selectors.describe, position=0))
+        setups.register("experiment", setup_texts.SETUP)
         demos.register("circle packing", Demo(services.launch_demo))
         menu.register(
             "experiments", MenuItem("Experiments", "science", "admin:experiments_experiment_changelist", 20)

@@ -7,6 +7,7 @@ from django.views.decorators.http import require_POST
 
 from experiments import bundled, forms, selectors, services
 from experiments.launchers import launchers, notes_on_test
+from experiments.leaderboard import leaderboard
 from experiments.models import Experiment, Version
 from fleet import labels
 from fleet.forms import GrantForm
@@ -179,6 +180,7 @@ def launch(request: PageRequest, pk: int) -> HttpResponse:
 urlpatterns = [
     path("experiments/new/", new, name="experiment-new"),
     path("experiments/<int:pk>/", experiment, name="experiment"),
+    path("experiments/<int:pk>/leaderboard/", leaderboard, name="experiment-leaderboard"),
     path("experiments/<int:pk>/file/", file, name="experiment-file"),
     path("experiments/<int:pk>/edit/", edit, name="experiment-edit"),
     path("experiments/<int:pk>/grant/", grant, name="experiment-grant"),

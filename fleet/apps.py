@@ -8,15 +8,17 @@ class FleetConfig(PluginConfig):
     api_urls = "fleet.api"
 
     def ready(self) -> None:
-        from fleet import backend, evaluating, housekeeping, jobs, labels, services
+        from fleet import backend, evaluating, housekeeping, jobs, labels, services, setup_texts
         from fleet.providers import chat, tuner
         from fleet.providers.base import providers
         from portal.doctor import Check, checks
         from portal.housekeeping import Chore, chores
         from portal.registries import MenuItem, Sweep, connection_kinds, menu, sweeps
+        from runs.analysis.setups import setups
         from runs.registries import Describer, backends, describers
 
         backends.register(services.BACKEND, backend.FLEET)
+        setups.register("fleet", setup_texts.SETUP)
         describers.register("fleet", Describer(backend.describe))
         providers.register(services.DEFAULT_PROVIDER, chat.CHAT)
         providers.register("tuner", tuner.TUNER)

@@ -8,10 +8,11 @@ class IdeaSearchConfig(PluginConfig):
     api_urls = "ideasearch.api"
 
     def ready(self) -> None:
-        from ideasearch import chains, selectors, tabs
+        from ideasearch import chains, selectors, setup_texts, tabs
         from ideasearch.database import reader
         from ideasearch.magnus import backend, scoring, station
         from portal.registries import MenuItem, Sweep, connection_kinds, menu, sweeps
+        from runs.analysis.setups import setups
         from runs.ingest.contract import readers
         from runs.registries import Describer, Starter, backends, describers, starters
 
@@ -20,6 +21,7 @@ class IdeaSearchConfig(PluginConfig):
         readers.register(reader.FORMAT, reader.READER)
         describers.register("text search", Describer(selectors.describe, position=0))
         describers.register("station job", Describer(backend.describe))
+        setups.register("text search", setup_texts.SETUP)
         sweeps.register("station jobs", Sweep(backend.sweep))
         sweeps.register("blueprint evaluations", Sweep(scoring.sweep))
         sweeps.register("chains", Sweep(chains.sweep))

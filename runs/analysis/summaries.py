@@ -15,7 +15,7 @@ class Part(BaseModel):
     """One kind of total. Its result must not depend on how the candidates are split between calls."""
 
     name: ClassVar[str]
-    """Change it with the fields' meaning, so that what was saved is not read."""
+    """A release that changes a part deletes all summaries in a migration, and sets `Run.summarised` to 0."""
     upto: int = 0
 
     def take(self, run: Run, rows: QuerySet[Candidate], upto: int) -> None:

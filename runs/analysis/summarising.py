@@ -44,7 +44,7 @@ def step(run_id: int) -> bool:
         return False
     course, columns = Course.saved(run), Columns.saved(run)
     parts = [course, columns, Tallies.saved(run), Causes.saved(run)]
-    if len({part.upto for part in parts}) > 1:  # one is new, or has a new name
+    if len({part.upto for part in parts}) > 1:  # they were dropped while they were read
         course, columns = Course(), Columns()
         parts = [course, columns, Tallies(), Causes()]
     first, end = course.upto, run.candidate_count - MARGIN

@@ -1,4 +1,5 @@
 import json
+from decimal import Decimal
 from typing import Any
 
 from django import template
@@ -19,7 +20,7 @@ def score(value: float | None) -> str:
 @register.filter
 def dollars(amount: float) -> str:
     """One call often costs less than a cent."""
-    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.6f}".rstrip("0")
+    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${Decimal(f'{amount:.2g}'):f}"
 
 
 @register.filter
