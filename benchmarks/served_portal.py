@@ -53,11 +53,11 @@ class ServedPortal:
 
 
 @contextlib.contextmanager
-def served_portal() -> Iterator[ServedPortal]:
+def served_portal(**variables: str) -> Iterator[ServedPortal]:
     port = _free_port()
     environment = {name: value for name, value in os.environ.items() if name not in OTHER_INSTALLATIONS}
     with tempfile.TemporaryDirectory(prefix="skerry-benchmark-") as scratch:
-        environment["SKERRY_HOME"] = str(Path(scratch, "home"))
+        environment |= {"SKERRY_HOME": str(Path(scratch, "home")), **variables}
         log = Path(scratch, "serve.log")
         serve: list[str | Path] = [SKERRY, "serve", "--port", str(port)]
         with (
