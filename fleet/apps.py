@@ -8,14 +8,15 @@ class FleetConfig(PluginConfig):
     api_urls = "fleet.api"
 
     def ready(self) -> None:
-        from fleet import backend, evaluating, housekeeping, jobs, labels, services, setup_texts
+        from fleet import backend, evaluating, housekeeping, jobs, labels, services, setup_texts, status
         from fleet.providers import chat, tuner
         from fleet.providers.base import providers
         from portal.doctor import Check, checks
         from portal.housekeeping import Chore, chores
         from portal.registries import MenuItem, Sweep, connection_kinds, menu, sweeps
+        from runs.alerts.registries import Monitor, monitors
         from runs.analysis.setups import setups
-        from runs.registries import Describer, backends, describers
+        from runs.registries import Banner, Describer, backends, banners, describers
 
         backends.register(services.BACKEND, backend.FLEET)
         setups.register("fleet", setup_texts.SETUP)
@@ -30,4 +31,7 @@ class FleetConfig(PluginConfig):
         sweeps.register("labels", Sweep(labels.sweep))
         checks.register("labels", Check(labels.check, needs_tables=True))
         checks.register("sandbox", Check(evaluating.check_sandbox))
-        menu.register("sandbox", MenuItem("Sandbox", "shield", "sandbox", 190, "Tools"))
+        menu.register("fleet", MenuItem("Fleet", "dns", "fleet", 190, "Tools"))
+        banners.register("workers", Banner("fleet/_waiting.html", status.banner))
+        describers.register("workers", Describer(status.facts, position=900))
+        monitors.register("evaluation workers", Monitor(status.unevaluated))

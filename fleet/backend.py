@@ -42,7 +42,7 @@ def describe(run: Run) -> list[Fact]:
         facts.append(Fact("Population", f"{plan.population_size:,} on {islands}"))
     facts += [Fact("Concurrency", str(plan.concurrency)), Fact("Random seed", str(plan.random_seed))]
     if not search.evaluator.is_remote:
-        facts.append(Fact("Evaluator may use", str(search.evaluator.grant), reverse("sandbox")))
+        facts.append(Fact("Evaluator may use", str(search.evaluator.grant), reverse("fleet")))
     if label := search.evaluator.worker_label:
         obstacle = labels.obstacle(search.evaluator) if run.state in ACTIVE else ""
         facts.append(Fact("Evaluated on", obstacle or f"Workers labelled {label}"))

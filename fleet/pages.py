@@ -20,7 +20,6 @@ def waiting(request: PageRequest, pk: int) -> HttpResponse:
 
 
 urlpatterns = [
-    path("sandbox/", fleet, name="sandbox"),
     path("fleet/", fleet, name="fleet"),
     path("fleet/runs/<int:pk>/", waiting, name="run-waiting"),
 ]

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import Count, Q
+from django.db.models import Count, Q, QuerySet
 from django.db.models.functions import Now
 from django.urls import reverse
 from django.utils import timezone
 
-from fleet import jobs
-from fleet.models import Job, Machine
+from fleet import jobs, labels
+from fleet.models import Evaluator, Job, Machine
 from fleet.services import BACKEND
 from portal import workers
 from portal.celery import Queue
-from portal.models import User, Worker
+from portal.models import Team, User, Worker
 from runs.alerts.models import Kind
 from runs.alerts.registries import Trouble
 from runs.ingest.models import DUE, Origin
@@ -70,7 +70,7 @@ def status(user: User) -> Status:
     }
     listeners = Counter(queue for worker in live for queue in worker.queues)
     return Status(
-        warning=workers.warning([queue for queue in Queue if not listeners[queue]]),
+        warning=workers.warning([queue for queue in Queue if not listeners[queue]]) or _wanted_label(user),
         workers=live,
         silent_workers=list(Worker.objects.exclude(pk__in=[worker.pk for worker in live])),
         queues=[QueueStatus(queue, workers.WORK[queue], listeners[queue], loads[queue]) for queue in Queue],
@@ -79,6 +79,16 @@ def status(user: User) -> Status:
             Machine.objects.filter(host__in={worker.host for worker in live}) or Machine.objects.all()[:1]
         ),
     )
+
+
+def _wanted_label(user: User) -> str:
+    waiting = jobs.waiting().filter(evaluator__team__in=Team.visible_to(user))
+    return _lacking_label(Evaluator.objects.filter(pk__in=waiting.values("evaluator")))
+
+
+def _lacking_label(evaluators: QuerySet[Evaluator]) -> str:
+    unserved = evaluators.exclude(worker_label__in=["", *jobs.offered_labels()]).only("worker_label").first()
+    return labels.obstacle(unserved) if unserved else ""
 
 
 def _evaluations(user: User) -> list[Evaluations]:
@@ -113,7 +123,9 @@ def _why_waiting(run: Run) -> str:
 
 def banner(run: Run) -> dict[str, Any] | None:
     warning = _why_waiting(run)
-    return {"warning": warning} if warning or run.state in ACTIVE else None
+    if run.state in ACTIVE:
+        return {"warning": warning or _lacking_label(Evaluator.objects.filter(searches=run.pk))}
+    return {"warning": warning} if warning else None
 
 
 def facts(run: Run) -> list[Fact]:
@@ -121,7 +133,12 @@ def facts(run: Run) -> list[Fact]:
 
 
 def unevaluated() -> Iterator[Trouble]:
-    if Queue.EVALUATE in workers.unheard_queues():
-        overdue = jobs.waiting().filter(due_at__lt=timezone.now() - TIME_TO_RESTART)
-        for run in Run.objects.filter(pk__in=overdue.values("search")):
-            yield Trouble(Kind.DEAD_EVALUATOR, run, workers.warning([Queue.EVALUATE]), path=reverse("fleet"))
+    overdue = jobs.waiting().filter(due_at__lt=timezone.now() - TIME_TO_RESTART)
+    if not overdue.exists():
+        return
+    unheard = Queue.EVALUATE in workers.unheard_queues()
+    if not unheard:
+        overdue = overdue.exclude(evaluator__worker_label__in=["", *jobs.offered_labels()])
+    for run in Run.objects.filter(pk__in=overdue.values("search")):
+        why = workers.warning([Queue.EVALUATE]) if unheard else labels.obstacle(run.search.evaluator)
+        yield Trouble(Kind.DEAD_EVALUATOR, run, why, path=reverse("fleet"))

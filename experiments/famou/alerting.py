@@ -13,11 +13,11 @@ from experiments.famou.models import BACKEND, CloudExperiment, Hybrid
 from portal.models import Connection
 from portal.services import connections
 from runs.alerts.models import Kind
-from runs.alerts.registries import Check, Credits, Meter, Trouble, checks, meters
+from runs.alerts.registries import Monitor, Credits, Meter, Trouble, monitors, meters
 from runs.models import ACTIVE, Run, RunState
 from runs.registries import Gauge
 
-EXPIRY_NOTICE = timedelta(hours=24)
+EXPIRY_NOTICE = timedelta(hours=12)
 TIME_TO_RESTART = timedelta(minutes=2)
 
 
@@ -66,5 +66,5 @@ def gauge(run: Run) -> Gauge:
 
 def register() -> None:
     meters.register(BACKEND, Meter(read_credits, "famou"))
-    checks.register("famou evaluators", Check(dead_evaluators))
-    checks.register("famou pauses", Check(expiring))
+    monitors.register("famou evaluators", Monitor(dead_evaluators))
+    monitors.register("famou pauses", Monitor(expiring))

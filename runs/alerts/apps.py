@@ -10,14 +10,14 @@ class AlertsConfig(PluginConfig):
     def ready(self) -> None:
         from portal.registries import MenuItem, Sweep, menu, sweeps
         from runs.alerts import checking, credits, sending, services, through_apprise, watching
-        from runs.alerts.registries import Check, checks, notifiers
+        from runs.alerts.registries import Monitor, monitors, notifiers
 
         notifiers.register(services.DEFAULT_NOTIFIER, through_apprise.APPRISE)
-        checks.register("stalled", Check(watching.stalled))
-        checks.register("low credits", Check(credits.low))
+        monitors.register("stalled", Monitor(watching.stalled))
+        monitors.register("low credits", Monitor(credits.low))
         sweeps.register("watch", Sweep(watching.sweep))
         sweeps.register("credits", Sweep(credits.sweep))
-        sweeps.register("checks", Sweep(checking.sweep))
+        sweeps.register("monitors", Sweep(checking.sweep))
         sweeps.register("deliveries", Sweep(sending.sweep))
         menu.register("alerts", MenuItem("Alerts", "notifications", "alerts", 60))
         menu.register(

@@ -1,25 +1,25 @@
-"""Keeps the open alerts in step with what the checks find."""
+"""Keeps the open alerts in step with what the monitors find."""
 
 import logging
 
 from runs.alerts.models import Alert
 from runs.alerts.raising import raise_alert
-from runs.alerts.registries import Check, checks
+from runs.alerts.registries import Monitor, monitors
 
 logger = logging.getLogger(__name__)
 
 
 def sweep() -> None:
     held = list(Alert.objects.filter(check_name__gt="").order_by().values_list("check_name", "pk"))
-    for name, check in checks.items():
+    for name, monitor in monitors.items():
         try:
-            _apply(name, check, {pk for holder, pk in held if holder == name})
+            _apply(name, monitor, {pk for holder, pk in held if holder == name})
         except Exception:  # one plugin's failure must not silence the others
-            logger.exception("The check %r failed", name)
+            logger.exception("The monitor %r failed", name)
 
 
-def _apply(name: str, check: Check, held: set[int]) -> None:
-    found = {raise_alert(**vars(trouble)).pk for trouble in check.find()}
+def _apply(name: str, monitor: Monitor, held: set[int]) -> None:
+    found = {raise_alert(**vars(trouble)).pk for trouble in monitor.find()}
     for pk in found - held:
         Alert.objects.filter(pk=pk).update(check_name=name)
     for pk in held - found:

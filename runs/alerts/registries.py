@@ -39,7 +39,7 @@ class Trouble:
 
 
 @dataclass(frozen=True)
-class Check:
+class Monitor:
     """Finds what is wrong now. Each trouble is told once, and needs attention until it is no longer found."""
 
     find: Callable[[], Iterable[Trouble]]
@@ -62,5 +62,5 @@ class Meter:
 
 
 notifiers = Registry("notifier", Notifier)
-checks = Registry("check", Check)
+monitors = Registry("monitor", Monitor)
 meters = Registry("meter of credits", Meter)

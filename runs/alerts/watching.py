@@ -73,8 +73,7 @@ def _look(run_id: int) -> None:
     if not (run := Run.objects.select_for_update().filter(pk=run_id, deleted=False).first()):
         return
     watch = Watch.objects.filter(run=run).first() or Watch(run=run, best_score=run.best_score)
-    if run.state in {*ACTIVE, RunState.CANCELLED}:
-        run.alerts.filter(is_open=True, kind__in=STOPPAGES).update(is_open=False)
+    _close_stoppages(run)
     if run.state in ENDED:
         if not watch.is_over or watch.ended_at != run.ended_at:
             _tell_end(run)
@@ -84,6 +83,14 @@ def _look(run_id: int) -> None:
         _tell_best(run, watch)
     watch.revision, watch.is_over = run.revision, run.state in ENDED
     watch.save()
+
+
+def _close_stoppages(run: Run) -> None:
+    stoppages = run.alerts.filter(is_open=True, kind__in=STOPPAGES)
+    if run.state in {*ACTIVE, RunState.CANCELLED}:
+        stoppages.update(is_open=False)
+    elif run.paced_at:  # it may have gone on and stopped again since the last look
+        stoppages.filter(created_at__lt=run.paced_at).update(is_open=False)
 
 
 def _tell_end(run: Run) -> None:

@@ -65,7 +65,9 @@ class Running:
         run = self.run
         if self.watch.spent or run.cost is None:
             return self.watch.spent or "unknown"
-        dollars = f"${run.cost:.2g}" if 0.0001 <= run.cost < 0.01 else f"${run.cost:,.2f}"
+        if 0 < run.cost < 0.0001 and not run.unpriced_calls:
+            return "under $0.0001"
+        dollars = f"${run.cost:.2g}" if 0 < run.cost < 0.01 else f"${run.cost:,.2f}"
         return f"at least {dollars}" if run.unpriced_calls else dollars
 
 
