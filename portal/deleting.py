@@ -25,7 +25,10 @@ def is_held_back() -> bool:
 
 @contextmanager
 def held_back() -> Iterator[None]:
-    with leases.hold(f"{_BACKUPS}{uuid.uuid4().hex}") as lease:
-        assert lease  # the name is new
+    lease = leases.acquire(f"{_BACKUPS}{uuid.uuid4().hex}")
+    assert lease  # the name is new
+    try:
         yield
         leases.check(lease)
+    finally:
+        leases.let_lapse(lease)

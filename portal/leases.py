@@ -71,6 +71,12 @@ def release(lease: Lease) -> None:
         raise
 
 
+def let_lapse(lease: Lease) -> None:
+    """As `release`, but it touches no other table, so it suits a database that is not yet upgraded."""
+    _held.discard(lease.pk)
+    prolong(lease, -LIFETIME)
+
+
 def revoke(name: str) -> None:
     """Fence out whoever holds it, and let the next worker start at once."""
     Lease.objects.filter(name=name).delete()
