@@ -78,6 +78,7 @@ class FleetOptions(_Section):
     )
     restart_after: Annotated[int, _whole(0)] = 100
     prompt_characters: Annotated[int, _whole(1000)] = 60_000
+    layout_matters: bool = Field(default=False, description="true or false")
     max_cost: float | None = Field(default=None, gt=0, le=LARGEST, description="US dollars, above 0")
     max_total_tokens: Annotated[int | None, _whole(1, 10**15)] = None
     max_seconds: float | None = Field(default=None, gt=0, le=10**9, description="a number of seconds above 0")

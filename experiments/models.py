@@ -76,6 +76,13 @@ class Version(models.Model):
                 f"{self} does not hold its evaluator, {self.config.evaluator}, so the portal cannot score it."
             )
 
+    @property
+    def seed(self) -> dict[str, str]:
+        """The files that a search may change."""
+        return {
+            path: self.text(path) for path in (self.config.initial_program, *self.config.skerry.also_evolve)
+        }
+
     def text(self, path: str) -> str:
         return read_text(self.files, path)
 

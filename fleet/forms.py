@@ -1,12 +1,14 @@
 import posixpath
+from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import Any
 
 from django import forms
 from django.conf import settings
 
+from fleet.plan import Caps
 from fleet.providers.base import providers
-from portal.forms import key_field
+from portal.forms import NamesField, key_field
 from portal.models import Connection, Team
 
 MOST_CANDIDATES = 10**9
@@ -50,7 +52,46 @@ def read_model_choice(value: str) -> dict[str, Any]:
     return {"model": model, "connection": int(connection) if connection else None}
 
 
-class ContinueForm(forms.Form):
+class CapsForm(forms.Form):
+    """The fields of fleet.plan.Caps."""
+
+    max_cost = forms.FloatField(
+        required=False, min_value=1e-6, max_value=1e7, label="Cap on cost", help_text="In US dollars."
+    )
+    max_total_tokens = forms.IntegerField(
+        required=False, min_value=1, max_value=10**15, label="Cap on tokens", help_text="Prompts and replies."
+    )
+    max_seconds = forms.FloatField(
+        required=False, min_value=1e-3, max_value=1e9, label="Cap on time", help_text="Seconds of running."
+    )
+    target_score = forms.FloatField(required=False, help_text="Stop once the best has this score.")
+    patience = forms.IntegerField(
+        required=False,
+        min_value=1,
+        max_value=10**7,
+        help_text="Stop after this many candidates with no new best.",
+    )
+
+
+def caps_with(caps: Caps, values: Mapping[str, Any]) -> Caps:
+    """The given ones replace those that were there, and the ones to `lift` go."""
+    given = {name: values[name] for name in Caps.model_fields if values.get(name) is not None}
+    return caps.model_copy(update=given | dict.fromkeys(values.get("lift", ())))
+
+
+class ChangeCapsForm(CapsForm):
+    lift = NamesField(
+        required=False, label="Caps to lift", help_text=f"Any of {', '.join(Caps.model_fields)}."
+    )
+
+    def clean_lift(self) -> list[str]:
+        names = [name.replace("-", "_") for name in self.cleaned_data["lift"]]
+        if unknown := set(names) - set(Caps.model_fields):
+            raise forms.ValidationError(f"There is no cap {min(unknown)!r}. {self.fields['lift'].help_text}")
+        return names
+
+
+class ContinueForm(ChangeCapsForm):
     iterations = forms.IntegerField(
         required=False,
         min_value=1,
@@ -66,8 +107,10 @@ class ContinueForm(forms.Form):
         help_text="A number of proposals.",
     )
 
+    field_order = ["iterations", "candidates"]
+
     def clean(self) -> None:
-        if not self.errors and bool(self.cleaned_data["iterations"]) == bool(self.cleaned_data["candidates"]):
+        if self.cleaned_data.get("iterations") and self.cleaned_data.get("candidates"):
             raise forms.ValidationError("Give either iterations or candidates.")
 
 

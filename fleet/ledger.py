@@ -1,48 +1,64 @@
 """A search's dealings with the database.
 
-A reply becomes a Job the moment it arrives, and a Candidate once it is scored. Candidates are only ever
-added, so the population is never stored: a restart rebuilds it from them.
+A reply becomes a Job the moment it arrives, and a Candidate once it is scored.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import time
+from collections.abc import Collection, Sequence
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
-from fleet import jobs
-from fleet.engine.ideas import IdeaPopulation
-from fleet.engine.population import Choice, Population, Program
+from fleet import endings, jobs, replay
+from fleet.endings import Ending
+from fleet.engine.programs import Files, UnusableReplyError
 from fleet.models import Job, Search
-from fleet.providers.base import Proposal
+from fleet.providers.base import Proposal, Request
+from fleet.purse import Purse
 from fleet.strategies import strategy_of
 from portal import leases
-from portal.errors import BackendError, InvalidArgumentError, SkerryError
+from portal.errors import InvalidArgumentError, SkerryError
 from portal.limits import CANDIDATE_BYTES
 from portal.models import Lease
-from runs.models import ACTIVE, Candidate, Evaluation, Level, Run, RunState
-from runs.recorder import NewCandidate, Recorder, digest_of, recording
+from runs.models import ACTIVE, Candidate, Evaluation, Flag, Level, Run, RunState
+from runs.recorder import NewCandidate, Recorder, recording
 
 SEED = "seed"
-MOST_PARAMETERS = 900  # in one query
+CLOCK_SECONDS = 5  # how much running time a crash may leave uncounted
 
 
-@dataclass(frozen=True)
-class Answer:
-    choice: Choice
+class Answer(NamedTuple):
+    request: Request
     proposal: Proposal
+
+
+def new_job(search: Search, files: Files, context: dict[str, Any]) -> Job:
+    """`context` holds the fields of its Candidate that are known already, the digest among them."""
+    return Job(
+        evaluator_id=search.evaluator_id,
+        search_id=search.pk,
+        filename=search.plan.filename,
+        files=files,
+        is_remote=search.evaluator.is_remote,
+        context=context,
+    )
 
 
 class Ledger:
     def __init__(self, run_id: int, lease: Lease) -> None:
         self._lease = lease
-        self.search = (
-            Search.objects.select_related("run", "evaluator").defer("evaluator__files").get(pk=run_id)
-        )
-        self.plan = self.search.plan
-        self._strategy = strategy_of(self.plan)
-        self.run = self.search.run
-        self.population = self._rebuild_population()
+        self.run = Run.objects.get(pk=run_id)
+        self._load()
+        self.population = replay.rebuilt(self.run, self.strategy)
+        self.purse = Purse(self.run, self.plan, lease)
         self._evaluation_time = timedelta()
+        self._began = time.monotonic() - self.search.seconds_run
+        self._clocked = self.seconds
+
+    def _load(self) -> None:
+        """All that steering may change."""
+        self.search = Search.objects.select_related("evaluator").defer("evaluator__files").get(pk=self.run.pk)
+        self.plan = self.search.plan
+        self.strategy = strategy_of(self.plan)
         self.pending = {job.pk: job for job in self.search.jobs.defer("outcome").order_by("pk")}
 
     @property
@@ -57,38 +73,60 @@ class Ledger:
     def budget(self) -> int:
         return (self.run.planned or 0) - len(self.plan.seeds)
 
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._began
+
+    @property
+    def ending(self) -> Ending | None:
+        """Why no more should be asked for."""
+        if not self.is_seeded:
+            return None
+        if self.proposed >= self.budget:
+            return Ending("", f"Completed {self.proposed:,} candidates.")
+        return endings.reached(self.plan, self.run, self.seconds) or self.purse.exhausted
+
     def begin(self) -> None:
         with recording(self.run.pk) as recorder:
             self._enter(recorder)
             if self.run.state == RunState.RUNNING:
                 recorder.set_state(RunState.RUNNING, "Carrying on after an interruption.")
             if self.run.state in ACTIVE and not (self.is_seeded or self.pending):
-                self._submit([self._job(text, {"origin": SEED, "generation": 0}) for text in self.plan.seeds])
+                seed = {"origin": SEED, "generation": 0}
+                digest = self.strategy.digest
+                self._submit(
+                    [new_job(self.search, it, {**seed, "digest": digest(it)}) for it in self.plan.seeds]
+                )
         jobs.wake_a_worker()
 
-    def exchange(self, answers: Sequence[Answer], warnings: Sequence[str]) -> bool:
+    def exchange(
+        self, answers: Sequence[Answer], warnings: Sequence[str] = (), failed: Collection[Request] = ()
+    ) -> bool:
         """Store new answers and take in finished evaluations. False if there was nothing to do."""
         outcomes = jobs.outcomes(self.pending) if self.pending else {}
         if not self.is_seeded and len(outcomes) < len(self.pending):
             outcomes = {}  # seeds are judged together
         resumed = self.is_seeded and self.run.state == RunState.QUEUED
-        if not (answers or warnings or outcomes or resumed):
+        if not (answers or warnings or failed or outcomes or resumed):
             return False
         with recording(self.run.pk) as recorder:
             self._enter(recorder)
             for warning in warnings:
                 recorder.log(warning, Level.WARNING)
-            recorder.add_calls([answer.proposal.call for answer in answers if answer.proposal.call])
+            recorder.add_calls([proposal.call for _, proposal in answers if proposal.call])
             self._record(recorder, self._scored(recorder, outcomes))
             self._record(recorder, self._accept(answers))
             if self.is_seeded and self.run.state == RunState.QUEUED:
                 recorder.set_state(RunState.RUNNING, f"Searching with {', '.join(self.plan.labels)}.")
+            self.purse.settle(answers, failed)  # last, since the team's other searches wait for its row
         return True
 
     def refresh(self) -> None:
         """Notice what users have done to the run."""
         leases.check(self._lease)
-        self.run = Run.objects.get(pk=self.run.pk)
+        self._notice(Run.objects.get(pk=self.run.pk))
+        if self.seconds - self._clocked > CLOCK_SECONDS:
+            self._clock()
         if self.pending and jobs.waiting().filter(search=self.search).exists():
             jobs.wake_a_worker()
 
@@ -101,44 +139,43 @@ class Ledger:
     def end(self) -> None:
         with recording(self.run.pk) as recorder:
             self._enter(recorder)
-            if self.run.state in ACTIVE and self.proposed >= self.budget and not self.pending:
-                self._complete(recorder)
+            self._clock()
+            if self.run.state in ACTIVE and (ending := self.ending) and not self.pending:
+                endings.conclude(
+                    recorder, ending, needs_a_valid_proposal=self.strategy.fails_without_a_valid_proposal
+                )
 
-    def _complete(self, recorder: Recorder) -> None:
-        proposals = self.run.candidates.filter(number__gte=len(self.plan.seeds)).order_by("-number")
-        problem = ""
-        if not (is_usable := proposals.exclude(digest="").exists()):
-            problem = f"None of the model's replies was usable. The last: {proposals[0].error}"
-        elif not proposals.filter(score__isnull=False).exists():
-            problem = f"No proposal was valid. The last: {proposals[0].error}"
-        if problem and (self._strategy.fails_without_a_valid_proposal or not is_usable):
-            recorder.fail(BackendError(problem))
-            return
-        recorder.set_state(RunState.COMPLETED, f"Completed {self.budget:,} candidates.")
-        if problem:
-            recorder.log(problem, Level.WARNING)
-        elif (new := proposals.filter(repeat_of=None).exclude(digest="").count()) < self.budget / 10:
-            wasted = f"Only {new:,} of {self.budget:,} proposals were new: the rest were repeats or unusable."
-            recorder.log(wasted, Level.WARNING)
+    def _clock(self) -> None:
+        self._clocked = self.seconds
+        Search.objects.filter(pk=self.run.pk).update(seconds_run=self._clocked)
 
     def _enter(self, recorder: Recorder) -> None:
         leases.check(self._lease)
-        self.run = recorder.run
+        self._notice(recorder.run)
+
+    def _notice(self, run: Run) -> None:
+        before, self.run = self.run, run
+        if run.steered != before.steered:
+            self._load()
+            self.purse.refresh(self.plan)
+        if run.flagged_count != before.flagged_count:
+            replay.forget_flagged(run, self.population)
 
     def _accept(self, answers: Sequence[Answer]) -> list[NewCandidate]:
-        """Queue each new text. Returns the answers that need no evaluation."""
+        """Queue each new program. Returns the answers that need no evaluation."""
         settled, fresh = [], []
         for answer in answers:
             context = self._lineage(answer)
             try:
-                fresh.append(self._job(_usable_text(answer.proposal), context))
-            except InvalidArgumentError as error:
+                files, digest = self._usable(answer)
+                fresh.append(new_job(self.search, files, {**context, "digest": digest}))
+            except (UnusableReplyError, InvalidArgumentError) as error:
                 settled.append(NewCandidate(Candidate(**context, error=str(error)), {}))
         if not fresh:
             return settled
         digests = [job.context["digest"] for job in fresh]
         seen = self.run.candidates.filter(digest__in=digests, repeat_of=None).only(
-            "run", "digest", "number", "score", "error"
+            "run", "digest", "number", "score", "error", "flag"
         )
         originals = {candidate.digest: candidate for candidate in seen}
         self._submit([job for job in fresh if job.context["digest"] not in originals])
@@ -146,16 +183,13 @@ class Ledger:
             _repeat(job, originals[d]) for job in fresh if (d := job.context["digest"]) in originals
         ]
 
-    def _job(self, text: str, context: dict[str, Any]) -> Job:
-        files = {self.plan.filename: text}
-        return Job(
-            evaluator_id=self.search.evaluator_id,
-            search_id=self.search.pk,
-            filename=self.plan.filename,
-            files=files,
-            is_remote=self.search.evaluator.is_remote,
-            context={**context, "digest": digest_of(files)},
-        )
+    def _usable(self, answer: Answer) -> tuple[Files, str]:
+        if (files := answer.proposal.files) is None:
+            raise UnusableReplyError(answer.proposal.problem)
+        CANDIDATE_BYTES.check(max(len(text.encode()) for text in files.values()), "The reply")
+        digest = self.strategy.digest(files)
+        self.strategy.require_change(digest, answer.request.choice)
+        return files, digest
 
     def _submit(self, new: list[Job]) -> None:
         under_way = {job.context["digest"] for job in self.pending.values()}
@@ -188,11 +222,14 @@ class Ledger:
                 score=evaluation.score if evaluation.valid else None,
                 error=evaluation.error,
             )
+            candidate.memo = (candidate.memo or {}) | self.strategy.memo(job.files, evaluation)
             scored.append(NewCandidate(candidate, job.files, [evaluation]))
             self._evaluation_time += (timedelta(seconds=evaluation.seconds or 0) - self._evaluation_time) / 2
             if not (self.is_seeded or evaluation.valid):
                 recorder.log(f"The seed runs but is invalid: {evaluation.error}", Level.WARNING)
-            twins = [twin for twin in self.pending.values() if twin.context["digest"] == candidate.digest]
+            twins = [
+                it for it in self.pending.values() if it.is_twin and it.context["digest"] == candidate.digest
+            ]
             scored += [_repeat(self.pending.pop(twin.pk), candidate) for twin in twins]
             taken += [twin.pk for twin in twins]
         if taken:
@@ -209,78 +246,46 @@ class Ledger:
         return None
 
     def _record(self, recorder: Recorder, added: list[NewCandidate]) -> None:
+        if added and self.run.flagged_count:
+            self._inherit_bans([new.candidate for new in added])
         recorder.add_candidates(added)
         for new in added:
-            candidate = new.candidate
-            program = Program(
-                candidate.number, candidate.score, candidate.generation or 0, feedback=candidate.error
-            )
-            if new.evaluations and (candidate.valid or candidate.island is None):
-                self._describe(program, new.files, new.evaluations[0])
-            _tell(self.population, program, candidate.island, candidate.repeat_of, candidate.origin)
+            program = replay.tell(self.population, new.candidate)
+            if new.evaluations:
+                program.files, program.feedback = new.files, self.strategy.feedback(new.evaluations[0])
 
-    def _describe(self, program: Program, files: Any, evaluation: Evaluation) -> None:
-        program.text = files[self.plan.filename]
-        program.feedback = self._strategy.feedback(evaluation)
-
-    def _rebuild_population(self) -> Population | IdeaPopulation:
-        population = self._strategy.population()
-        for _ in replay(self.run, population):
-            pass
-        survivors = population.programs()
-        numbers = list(survivors)
-        evaluations = Evaluation.objects.filter(candidate__run=self.run, purpose="search")
-        for start in range(0, len(numbers), MOST_PARAMETERS):
-            some = evaluations.filter(candidate__number__in=numbers[start : start + MOST_PARAMETERS])
-            for evaluation in some.select_related("candidate__source").defer("output"):
-                candidate = evaluation.candidate
-                self._describe(survivors[candidate.number], candidate.source.files, evaluation)
-        return population
+    def _inherit_bans(self, candidates: list[Candidate]) -> None:
+        """For the children that were under way when their parent was banned."""
+        parents = {number for candidate in candidates for number in candidate.parents}
+        banned = self.run.candidates.filter(number__in=parents, flag=Flag.BANNED).values_list(
+            "number", flat=True
+        )
+        for candidate in candidates:
+            if any(number in banned for number in candidate.parents):
+                candidate.flag = Flag.BANNED
 
     def _lineage(self, answer: Answer) -> dict[str, Any]:
         """The Candidate fields that are known before its evaluation."""
-        choice, call = answer.choice, answer.proposal.call
-        parents = [choice.parent, *(choice.examples if call else ())]
+        choice, call = answer.request.choice, answer.proposal.call and answer.proposal.call[0]
+        parents = self.population.parents_of(choice) if call else [choice.parent]
+        memo = {"bar": choice.parent.score, "mends": choice.mends, "cost": 0.0, "tokens": 0}
+        if call:
+            memo |= {
+                "cost": call.cost,
+                "tokens": (call.prompt_tokens or 0) + (call.completion_tokens or 0) or None,
+            }
+        memo |= {"era": choice.era or None, "tries": choice.tries or None}
         return {
-            "origin": choice.model or self.plan.models[0].label,
+            "origin": choice.model,
+            "edit": choice.edit,
             "island": choice.island,
             "generation": self.population.generation_after(parents),
             "parents": [program.number for program in parents],
-            "call_id": call[0].pk if call else None,
+            "call_id": call.pk if call else None,
+            "memo": {name: value for name, value in memo.items() if value is not None},
         }
 
 
-def replay(run: Run, population: Population | IdeaPopulation) -> Iterator[int]:
-    """Tell a new population the run's results again, without their texts. Yields each number once told."""
-    fields = ("number", "score", "generation", "error", "island", "repeat_of", "origin")
-    rows = run.candidates.order_by("number").values_list(*fields)
-    for number, score, generation, error, island, repeat_of, origin in rows.iterator():
-        _tell(population, Program(number, score, generation or 0, feedback=error), island, repeat_of, origin)
-        yield number
-
-
-def _tell(
-    population: Population | IdeaPopulation,
-    program: Program,
-    island: int | None,
-    repeat_of: int | None,
-    origin: str,
-) -> None:
-    if island is None:
-        population.seed(program)
-    else:
-        population.tell(island, program, repeat_of=repeat_of, model=origin)
-
-
-def _usable_text(proposal: Proposal) -> str:
-    if proposal.text is None:
-        raise InvalidArgumentError(proposal.problem)
-    CANDIDATE_BYTES.check(len(proposal.text.encode()), "The reply")
-    return proposal.text
-
-
 def _repeat(job: Job, original: Candidate) -> NewCandidate:
-    return NewCandidate(
-        Candidate(**job.context, score=original.score, error=original.error, repeat_of=original.number),
-        job.files,
-    )
+    shared = {"score": original.score, "error": original.error, "flag": original.flag}
+    return NewCandidate(Candidate(**job.context, **shared, repeat_of=original.number), job.files)

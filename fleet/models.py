@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from fleet.plan import Plan
 from portal.fields import ForeignJSONField
-from portal.models import Lease, Team
+from portal.models import Connection, Lease, Scoped, Team
 from runs.models import Run, RunState
 
 
@@ -52,6 +52,7 @@ class Search(models.Model):
     run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="search")
     evaluator = models.ForeignKey(Evaluator, models.PROTECT, related_name="searches")
     stored_plan = ForeignJSONField()
+    seconds_run = models.FloatField(default=0, help_text="Without the time that it was paused.")
 
     def __str__(self) -> str:
         return f"Search of run {self.pk}"
@@ -116,3 +117,36 @@ class Machine(models.Model):
 
     def __str__(self) -> str:
         return self.host
+
+
+class Hold(models.Model):
+    """The most that a search's calls in flight on a connection can cost. With no lease, they were lost."""
+
+    team = models.ForeignKey(Team, models.CASCADE, related_name="+")
+    search = models.ForeignKey(Search, models.SET_NULL, null=True, related_name="+")
+    connection = models.ForeignKey(Connection, models.SET_NULL, null=True, related_name="+")
+    lease = models.ForeignKey(Lease, models.SET_NULL, null=True, related_name="+")
+    month = models.DateField()
+    calls = models.IntegerField(default=0)
+    dollars = models.FloatField(default=0)
+    tokens = models.BigIntegerField(default=0)
+    waiting_since = models.DateTimeField(null=True, help_text="Set while it wants a place on the connection.")
+
+    def __str__(self) -> str:
+        return f"Hold {self.pk}"
+
+
+class Spending(Scoped):
+    """A team's model calls in one calendar month."""
+
+    team = models.ForeignKey(Team, models.CASCADE, related_name="spending")
+    month = models.DateField(help_text="Its first day.")
+    calls = models.BigIntegerField(default=0)
+    cost = models.FloatField(null=True, help_text="In US dollars, of the calls whose cost is known.")
+    unpriced_calls = models.BigIntegerField(default=0)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["team", "month"], name="spending_month")]
+
+    def __str__(self) -> str:
+        return f"{self.team} in {self.month:%B %Y}"

@@ -1,36 +1,47 @@
 from pydantic import BaseModel, ConfigDict
 
 
-class Model(BaseModel):
-    """Something that proposes, and where it is served."""
-
+class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True)
+
+
+class Model(Frozen):
+    """Something that proposes, and where it is served."""
 
     label: str
     """The origin of its candidates. Entries that share a label are one model, and are used in turn."""
     name: str
     provider: str
     connection: int | None = None
+    """None for one that is built in, and so free."""
     temperature: float | None = None
 
 
-class Framing(BaseModel):
+class Framing(Frozen):
     """The words around the examples, in a search for ideas."""
-
-    model_config = ConfigDict(frozen=True)
 
     prologue: str
     epilogue: str
 
 
-class Plan(BaseModel):
-    """Everything that decides a search, fixed at its launch. It is stored, so new fields need defaults."""
+class Caps(Frozen):
+    """What ends a run before its candidates are used up."""
 
-    model_config = ConfigDict(frozen=True)
+    max_cost: float | None = None
+    max_total_tokens: int | None = None
+    max_seconds: float | None = None
+    target_score: float | None = None
+    patience: int | None = None
+
+
+class Plan(Frozen):
+    """Everything that decides a search. It is stored, so new fields need defaults."""
 
     system_message: str
+    hints: list[str] = []
     filename: str
-    seeds: list[str]
+    """The file that the evaluator is given."""
+    seeds: list[dict[str, str]]
     framing: Framing | None = None
     """Set where the search is for ideas, which are any text, and not for programs."""
 
@@ -38,13 +49,25 @@ class Plan(BaseModel):
     max_tokens: int | None = None
     model_timeout_seconds: float = 600
     concurrency: int
+    caps: Caps = Caps()
+    patient_from: int = 0
+    """The candidate at which patience was last renewed."""
 
     random_seed: int
     islands: int
     population_size: int | None
     examples: int
     migration_interval: int
+    edits: list[str] = ["diff", "rewrite", "crossover"]
+    repairs: int = 1
+    features: list[str] | None = None
+    restart_after: int = 100
+    prompt_characters: int = 60_000
+    layout_matters: bool = False
 
     @property
     def labels(self) -> list[str]:
         return list(dict.fromkeys(model.label for model in self.models))
+
+    def is_free(self, label: str) -> bool:
+        return all(model.connection is None for model in self.models if model.label == label)

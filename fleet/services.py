@@ -1,9 +1,11 @@
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from django.db import transaction
 
-from fleet.forms import MOST_CANDIDATES
+from fleet import endings, spending
+from fleet.forms import MOST_CANDIDATES, caps_with
 from fleet.models import Evaluator, Search
 from fleet.plan import Model, Plan
 from fleet.providers.base import providers
@@ -67,6 +69,33 @@ def choose_model(
     return Model(label=model, name=model, provider=by_kind[chosen.kind], connection=chosen.pk)
 
 
+def choose_models(
+    *, actor: User, team: Team, names: Sequence[str], prices: dict[str, Any], **where: Any
+) -> list[Model]:
+    """Models at one address share the key that came with the launch, and `prices` go with that key."""
+    models, private = [], dict[str, Connection]()
+    for name in dict.fromkeys(names):
+        is_built_in = name in providers and not providers[name].connection_kind and len(names) > 1
+        model = choose_model(actor=actor, team=team, model=name, **({} if is_built_in else where))
+        if own := Connection.objects.filter(pk=model.connection or 0, private_to=actor).first():
+            if (first := private.setdefault(own.address, own)) != own:
+                own.delete()
+            model = model.model_copy(update={"connection": first.pk})
+        models.append(model)
+    if prices and not private:
+        raise InvalidArgumentError(
+            "--price goes with a key of your own. A team's prices are on its connection."
+        )
+    Connection.objects.filter(pk__in=[each.pk for each in private.values()]).update(prices=prices)
+    return models
+
+
+def require_prices(team: Team, plan: Plan) -> None:
+    if plan.caps.max_cost or team.monthly_budget is not None:
+        for model, price in spending.prices_of(plan.models).items():
+            spending.require_price(model, price)
+
+
 def _is_vendors(connection: Connection) -> bool:
     return connection.address == connection_kinds[connection.kind].vendor_address
 
@@ -118,6 +147,7 @@ def launch(
     plan: Plan,
     budget: int,
 ) -> Run:
+    require_prices(team, plan)
     run = create_run(actor=actor, team=team, name=name, backend=BACKEND, planned=len(plan.seeds) + budget)
     Search.objects.create(run=run, evaluator=evaluator, stored_plan=plan.model_dump())
     reviewing.enrol(run, evaluator)
@@ -132,6 +162,7 @@ def pause(recorder: Recorder, actor: User, values: dict[str, Any]) -> None:
 def resume(recorder: Recorder, actor: User, values: dict[str, Any]) -> None:
     require_may_spend(actor, recorder.run.search.plan.models)
     recorder.set_state(RunState.QUEUED, f"Resumed by {actor}.")
+    recorder.run.backend_status = ""
     _wake(recorder.run.pk)
 
 
@@ -156,15 +187,37 @@ def cancel(recorder: Recorder, actor: User, values: dict[str, Any]) -> None:
 
 
 def extend(recorder: Recorder, actor: User, values: dict[str, Any]) -> None:
-    run = recorder.run
-    require_may_spend(actor, run.search.plan.models)
-    more = values["candidates"] or values["iterations"] * run.search.plan.islands
-    leases.revoke(lease_name(run.pk))  # a failed run may still be waiting for answers, under the old budget
-    run.planned = max(run.candidate_count + run.search.jobs.count(), len(run.search.plan.seeds)) + more
-    if run.planned > 2 * MOST_CANDIDATES:
+    run, search = recorder.run, recorder.run.search
+    require_may_spend(actor, search.plan.models)
+    done = max(run.candidate_count + search.jobs.count(), len(search.plan.seeds))
+    more = values.get("candidates") or (values.get("iterations") or 0) * search.plan.islands
+    more = more or (run.planned or 0) - done
+    if more <= 0:
+        raise InvalidArgumentError("Give either iterations or candidates.")
+    if done + more > 2 * MOST_CANDIDATES:
         raise InvalidArgumentError(f"A run can have at most {2 * MOST_CANDIDATES:,} candidates.")
+    before = search.plan.caps
+    replan(recorder, caps=caps_with(before, values), patient_from=run.candidate_count - 1)
+    stopped_by = {"cost cap": "max_cost", "token cap": "max_total_tokens"}.get(run.backend_status)
+    if stopped_by and (getattr(search.plan.caps, stopped_by) or math.inf) <= getattr(before, stopped_by):
+        raise InvalidArgumentError(f"The run has met its {run.backend_status}. Raise or lift {stopped_by}.")
+    if ending := endings.reached(search.plan, run, search.seconds_run):
+        raise InvalidArgumentError(f"{ending.reason} Raise it or lift it to go on.")
+    leases.revoke(lease_name(run.pk))  # a failed run may still be waiting for answers, under the old budget
+    run.planned, run.backend_status = done + more, ""
     recorder.set_state(RunState.QUEUED, f"Continued by {actor} for {more:,} more candidates.")
     _wake(run.pk)
+
+
+def replan(recorder: Recorder, **changes: Any) -> None:
+    """The driver notices before it next stores anything."""
+    search = recorder.run.search
+    search.plan = search.plan.model_copy(update=changes)
+    search.stored_plan = search.plan.model_dump()
+    search.save(update_fields=["stored_plan"])
+    recorder.run.steered += 1
+    if "caps" in changes:
+        require_prices(recorder.run.team, search.plan)
 
 
 def lease_name(run_id: int) -> str:

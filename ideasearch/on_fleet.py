@@ -20,7 +20,7 @@ def start(*, actor: User, team: Team, name: str, recipe: Recipe) -> Run:
     plan = Plan(
         system_message=recipe.system_prompt,
         filename=FILENAME,
-        seeds=recipe.seeds,
+        seeds=[{FILENAME: seed} for seed in recipe.seeds],
         framing=Framing(prologue=recipe.prologue, epilogue=recipe.epilogue),
         models=recipe.models,
         concurrency=recipe.concurrency or recipe.samplers,

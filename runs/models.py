@@ -80,6 +80,7 @@ class Run(Scoped, Annotated):
     completion_tokens = models.BigIntegerField(null=True)
     cost = models.FloatField(null=True, help_text="In US dollars, of the calls whose cost is known.")
     unpriced_calls = models.IntegerField(default=0, help_text="How many calls have no known cost.")
+    steered = models.IntegerField(default=0, help_text="How often its course was changed after its launch.")
     flagged_count = models.IntegerField(default=0)
     summarised = models.IntegerField(default=0, help_text="How many candidates its latest Summary covers.")
     rewrites = models.BigIntegerField(default=0, help_text="Grows when what was recorded is changed.")

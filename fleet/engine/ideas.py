@@ -3,10 +3,10 @@
 import math
 import random
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from fleet.engine.population import Choice, Program
+from fleet.engine.programs import Attempt, Choice, Program
 
 HOTTEST = 50  # IdeaSearch's temperature, which suits scores from 0 to 100
 MODEL_WINDOW = 20
@@ -66,7 +66,9 @@ class IdeaIsland:
 
 
 class IdeaPopulation:
-    def __init__(self, *, islands: int, interactions: int, models: Sequence[str]) -> None:
+    def __init__(self, *, islands: int, interactions: int, models: Sequence[str], examples: int) -> None:
+        self._examples = examples
+        self._seeds: list[Program] = []
         self.islands = [IdeaIsland() for _ in range(islands)]
         self._cycle_length = islands * interactions
         self._told = self._migrations = 0
@@ -75,33 +77,48 @@ class IdeaPopulation:
         self._results = {model: deque[float | None](maxlen=MODEL_WINDOW) for model in models}
 
     def seed(self, program: Program) -> None:
-        self._remember(program)
+        self._seeds.append(self._remember(program))
         for island in self.islands:
             island.admit(program)
 
-    def tell(self, island: int, program: Program, *, repeat_of: int | None = None, model: str = "") -> None:
+    def tell(self, program: Program, attempt: Attempt) -> None:
         self._migrate_if_due()
         self._told += 1
-        self._results[model].append(program.score)
+        self._results[attempt.model].append(program.score)
         if program.score is not None:
             # A repeat is the same idea, which may well be new to this island.
-            self.islands[island].admit(
-                self._remember(program) if repeat_of is None else self._valid[repeat_of]
+            idea = (
+                self._remember(program) if attempt.repeat_of is None else self._valid.get(attempt.repeat_of)
             )
+            if idea:
+                self.islands[attempt.island].admit(idea)
 
-    def choose(self, index: int, examples: int, rng: random.Random) -> Choice:
+    def forget(self, numbers: Collection[int]) -> None:
+        """An island that this empties starts again from the seeds."""
+        self._valid = {number: idea for number, idea in self._valid.items() if number not in numbers}
+        self._seeds = [seed for seed in self._seeds if seed.number not in numbers] or self._seeds
+        for place, island in enumerate(self.islands):
+            self.islands[place] = IdeaIsland()
+            for idea in [idea for idea in island.ideas.values() if idea.number not in numbers] or self._seeds:
+                self.islands[place].admit(idea)
+
+    def choose(self, index: int, rng: random.Random, resting: Collection[str] = ()) -> Choice:
         self._migrate_if_due()
         place = index % len(self.islands)
-        first, *others = self.islands[place].draw(examples, rng)
-        [model] = rng.choices(list(self._results), list(self.model_weights().values()))
-        return Choice(place, first, others, "", model)
+        first, *others = self.islands[place].draw(self._examples, rng)
+        weights = {model: weight for model, weight in self.model_weights().items() if model not in resting}
+        [model] = rng.choices(list(weights), list(weights.values()))
+        return Choice(place, first, others, model=model)
+
+    def parents_of(self, choice: Choice) -> list[Program]:
+        return [choice.parent, *choice.examples]
 
     def generation_after(self, parents: Sequence[Program]) -> int:
         return max(parent.generation for parent in parents) + 1
 
     def programs(self) -> dict[int, Program]:
         """A wiped idea can come back as a repeat, so every valid one counts."""
-        return self._valid | {n: idea for island in self.islands for n, idea in island.ideas.items()}
+        return self._valid | {seed.number: seed for seed in self._seeds}
 
     def model_standings(self) -> dict[str, float]:
         """The mean of each model's latest results. Untried places count as best, failures as worst."""

@@ -3,10 +3,9 @@
 import math
 import random
 import re
-from collections.abc import Iterator
 
-BLOCK_START = "EVOLVE-BLOCK-START"
-BLOCK_END = "EVOLVE-BLOCK-END"
+from fleet.engine.blocks import editable
+
 MANY_FLOATS = 4
 
 # Comments and strings are matched only so that the scan steps over them. Their closing marks are optional,
@@ -41,7 +40,7 @@ def perturb(text: str, rng: random.Random) -> str | None:
     """Return `text` with one or a few of its numbers changed, or None if it has none to change."""
     numbers = [
         token
-        for start, end in _editable(text)
+        for start, end in editable(text)
         for token in TOKEN.finditer(text, start, end)
         if token.lastgroup
     ]
@@ -60,19 +59,6 @@ def perturb(text: str, rng: random.Random) -> str | None:
         before = text[: number.start()]
         text = f"{_negate(before) if moved < 0 else before}{abs(moved)!r}{text[number.end() :]}"
     return text
-
-
-def _editable(text: str) -> Iterator[tuple[int, int]]:
-    """Yield the spans between the markers, or the whole text if it has none."""
-    start = text.find(BLOCK_START)
-    if start < 0:
-        yield 0, len(text)
-    while start >= 0:
-        end = text.find(BLOCK_END, start)
-        if end < 0:
-            end = len(text)
-        yield start + len(BLOCK_START), end
-        start = text.find(BLOCK_START, end)
 
 
 def _move_integer(value: int, rng: random.Random) -> int:

@@ -1,7 +1,6 @@
 """Proposals from a language model behind an OpenAI-compatible address."""
 
 import asyncio
-import random
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -9,10 +8,9 @@ from typing import Any
 
 import tenacity
 
-from fleet.engine.population import Choice
-from fleet.engine.replies import UnusableReplyError
+from fleet.engine.programs import UnusableReplyError
 from fleet.plan import Model, Plan
-from fleet.providers.base import Proposal, Propose, Provider, Warn
+from fleet.providers.base import Proposal, Propose, Provider, Request, Warn
 from fleet.providers.openai_api import Api, Completion, RefusedPromptError, TransientError, Usage
 from fleet.strategies import strategy_of
 from portal.models import Connection
@@ -34,44 +32,43 @@ MOST_REFUSALS_IN_A_ROW = 10
 
 class Chat:
     def __init__(self, api: Api, plan: Plan, model: Model, warn: Warn) -> None:
-        self._api, self._plan, self._model, self._warn = api, plan, model, warn
+        self._api, self._model, self._warn = api, model, warn
         self._strategy = strategy_of(plan)
         self._answers = 0
         self._refusals_in_a_row = 0
 
-    async def propose(self, choice: Choice, rng: random.Random) -> Proposal:
-        plan = self._plan
+    async def propose(self, request: Request) -> Proposal:
         call = ModelCall(model=self._model.name)
-        transcript = Transcript(system=plan.system_message, prompt=self._strategy.prompt(choice))
+        transcript = Transcript(system=request.system, prompt=request.prompt)
         began = time.monotonic()
         try:
-            completion = await self._complete(self._request(transcript))
+            completion = await self._complete(self._body(request))
         except RefusedPromptError as refusal:
             self._refusals_in_a_row += 1
             if not self._answers or self._refusals_in_a_row >= MOST_REFUSALS_IN_A_ROW:
                 raise
+            call.prompt_tokens, call.completion_tokens, call.cost = 0, 0, 0 if request.price else None
             return Proposal(None, str(refusal), (call, transcript))
         self._answers += 1
         self._refusals_in_a_row = 0
         usage, answer = completion.usage or Usage(), completion.choices[0]
         call.prompt_tokens, call.completion_tokens = usage.prompt_tokens, usage.completion_tokens
-        call.seconds = time.monotonic() - began
+        call.cost, call.seconds = usage.cost(request.price), time.monotonic() - began
         transcript.reply = answer.message.content or ""
         try:
-            text = self._strategy.text_in(answer.message.content, answer.finish_reason, choice)
-            return Proposal(text, call=(call, transcript))
+            files = self._strategy.files_in(answer.message.content, answer.finish_reason, request.choice)
+            return Proposal(files, call=(call, transcript))
         except UnusableReplyError as error:
             hint = " It was cut off at the token limit." if answer.finish_reason == "length" else ""
             return Proposal(None, f"{error}{hint}", (call, transcript))
 
-    def _request(self, transcript: Transcript) -> dict[str, Any]:
-        plan = self._plan
-        messages = [("system", transcript.system), ("user", transcript.prompt)]
+    def _body(self, request: Request) -> dict[str, Any]:
+        messages = [("system", request.system), ("user", request.prompt)]
         # OpenAI's reasoning models refuse max_tokens, and many other servers ignore its successor.
         limit = (
             "max_completion_tokens" if self._api.address == CONNECTION_KIND.vendor_address else "max_tokens"
         )
-        options = {"temperature": self._model.temperature, limit: plan.max_tokens}
+        options = {"temperature": self._model.temperature, limit: request.max_tokens}
         return {
             "model": self._model.name,
             "messages": [{"role": role, "content": text} for role, text in messages if text],

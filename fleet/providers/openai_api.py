@@ -5,7 +5,7 @@ The `openai` package takes a second to import and up to 2 ms of CPU a call, a qu
 
 import json
 import re
-from typing import Any, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field
 
 from portal.errors import AuthError, BackendError, NetworkError, SkerryError
 from portal.limits import CANDIDATE_BYTES, MB
+from portal.prices import Price
 from portal.services.connections import Credentials
 from portal.text import shorten, storable
 
@@ -44,9 +45,26 @@ class _Choice(BaseModel):
     finish_reason: str | None = None
 
 
+Count = Annotated[int | None, Field(lt=2**40)]
+
+
+class _PromptDetails(BaseModel):
+    cached_tokens: Count = None
+
+
 class Usage(BaseModel):
-    prompt_tokens: int | None = Field(default=None, lt=2**40)
-    completion_tokens: int | None = Field(default=None, lt=2**40)
+    prompt_tokens: Count = None
+    completion_tokens: Count = None
+    total_tokens: Count = None
+    prompt_tokens_details: _PromptDetails | None = None
+
+    def cost(self, price: Price | None) -> float | None:
+        if price is None or self.prompt_tokens is None or self.completion_tokens is None:
+            return None
+        # Some servers count a model's thinking in the total alone, and charge for it as output.
+        written = max(0, self.completion_tokens, (self.total_tokens or 0) - self.prompt_tokens)
+        cached = (self.prompt_tokens_details or _PromptDetails()).cached_tokens or 0
+        return price.of(max(0, self.prompt_tokens), written, max(0, cached))
 
 
 class Completion(BaseModel):

@@ -1,11 +1,9 @@
-import random
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from fleet.engine.population import Choice
 from fleet.engine.tuner import perturb
 from fleet.plan import Model, Plan
-from fleet.providers.base import Proposal, Propose, Provider, Warn
+from fleet.providers.base import Proposal, Propose, Provider, Request, Warn
 from portal.errors import InvalidArgumentError
 from portal.services.connections import Credentials
 
@@ -14,12 +12,12 @@ from portal.services.connections import Credentials
 async def _open(
     plan: Plan, model: Model, credentials: Credentials | None, warn: Warn
 ) -> AsyncIterator[Propose]:
-    async def propose(choice: Choice, rng: random.Random) -> Proposal:
-        if (text := perturb(choice.parent.text, rng)) is None:
-            raise InvalidArgumentError(
-                f"The tuner only changes numbers, and {plan.filename} has none to change."
-            )
-        return Proposal(text)
+    async def propose(request: Request) -> Proposal:
+        files = request.choice.parent.files
+        for path in request.rng.sample(sorted(files), len(files)):
+            if (text := perturb(files[path], request.rng)) is not None:
+                return Proposal({**files, path: text})
+        raise InvalidArgumentError(f"The tuner only changes numbers, and {plan.filename} has none to change.")
 
     yield propose
 

@@ -3,9 +3,10 @@
 import math
 from dataclasses import dataclass, field
 
-from fleet.engine.ideas import HOTTEST, IdeaPopulation
-from fleet.ledger import replay
+from fleet.engine.ideas import HOTTEST
 from fleet.models import Search
+from fleet.replay import replay
+from fleet.strategies import Ideas
 from ideasearch.database.parsing import DIARY
 from ideasearch.models import History
 from ideasearch.recipe import temperatures_of
@@ -45,11 +46,9 @@ def course_of(run: Run) -> Course:
 
 def _replayed(run: Run, search: Search) -> Course:
     plan, course = search.plan, Course()
-    population = IdeaPopulation(
-        islands=plan.islands, interactions=plan.migration_interval, models=plan.labels
-    )
-    for number in replay(run, population):
-        if number >= len(plan.seeds) - 1:
+    population = Ideas(plan).population()
+    for row in replay(run, population):
+        if row.number >= len(plan.seeds) - 1:
             for series, now in (
                 (course.scores, population.model_standings()),
                 (course.weights, population.model_weights()),

@@ -4,24 +4,14 @@ import socket
 
 import pytest
 
-from fleet.engine.population import Choice, Program
-from fleet.plan import Model, Plan
+from fleet.engine.prompts import user_prompt
 from fleet.providers import chat
+from fleet.providers.base import Request
 from portal.errors import AuthError, BackendError, NetworkError
 from portal.services.connections import Credentials
+from tests.fleet.plans import choice_of, model, plan_with
 
-CHOICE = Choice(0, Program(0, 1.0, text="X = 1.5\n"), [], "")
-PLAN = {
-    "system_message": "Improve.",
-    "filename": "init.py",
-    "seeds": [],
-    "concurrency": 1,
-    "random_seed": 0,
-    "islands": 1,
-    "population_size": 1,
-    "examples": 0,
-    "migration_interval": 1,
-}
+CHOICE = choice_of("X = 1.5\n")
 
 
 @pytest.fixture
@@ -38,12 +28,13 @@ def propose(server, *, between=(), address=None, key=None, warn=lambda message: 
     async def ask():
         credentials = Credentials(address or server.url, key or server.key)
         name, temperature = plan.pop("model", "stub"), plan.pop("temperature", None)
-        model = Model(label=name, name=name, provider="openai", temperature=temperature)
-        async with chat.CHAT.open(Plan(**PLAN | plan, models=[model]), model, credentials, warn) as ask_model:
-            proposal = await ask_model(CHOICE, random.Random(0))
+        asked, prompt = model(name, temperature=temperature), user_prompt(CHOICE, plan_with())
+        request = Request(CHOICE, asked, random.Random(0), "Improve.", prompt)
+        async with chat.CHAT.open(plan_with(**plan), asked, credentials, warn) as ask_model:
+            proposal = await ask_model(request)
             for step in between:
                 step()
-                proposal = await ask_model(CHOICE, random.Random(0))
+                proposal = await ask_model(request)
             return proposal
 
     return asyncio.run(ask())
@@ -54,7 +45,7 @@ def test_a_call_sends_only_the_options_that_are_set_and_counts_its_tokens(model_
 
     [request] = model_server.requests
     assert request.keys() == {"model", "messages", "temperature"}
-    assert proposal.text.startswith("X = ")
+    assert proposal.files["init.py"].startswith("X = ")
     assert proposal.call[0].prompt_tokens > 0
 
 
@@ -63,7 +54,7 @@ def test_a_busy_server_is_tried_again_after_growing_waits(model_server, waits, s
     model_server.fail_next(status, times=4)
     warnings = []
 
-    assert propose(model_server, warn=warnings.append).text
+    assert propose(model_server, warn=warnings.append).files
     assert waits == sorted(waits)
     assert waits[-1] >= 4
     assert f"HTTP {status}" in warnings[0]
@@ -85,7 +76,7 @@ def test_a_server_that_keeps_failing_ends_with_its_own_message(model_server, wai
 
 
 def test_a_model_that_has_answered_gets_more_tries(model_server, waits):
-    assert propose(model_server, between=[lambda: model_server.fail_next(503, times=8)]).text
+    assert propose(model_server, between=[lambda: model_server.fail_next(503, times=8)]).files
 
 
 @pytest.mark.parametrize(
@@ -128,4 +119,4 @@ def test_a_reply_without_content_is_kept_as_an_unusable_proposal(model_server):
 
     proposal = propose(model_server)
 
-    assert (proposal.text, proposal.call[1].reply) == (None, "")
+    assert (proposal.files, proposal.call[1].reply) == (None, "")

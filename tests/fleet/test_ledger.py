@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import pytest
 from django.db.models import Max
@@ -10,9 +10,10 @@ from django.db.models import Max
 from experiments import services as experiments
 from experiments.launchers import launchers
 from fleet import jobs
+from fleet.engine.programs import Program
 from fleet.ledger import Answer, Ledger
 from fleet.models import Job
-from fleet.providers.base import Proposal
+from fleet.providers.base import Proposal, Request
 from fleet.sandbox import Outcome
 from fleet.services import lease_name
 from portal import leases
@@ -60,8 +61,10 @@ def seeded(run, lease):
 
 
 def answer(ledger, *texts):
-    choice = ledger.population.choose(ledger.proposed, 1, random.Random(0))
-    ledger.exchange([Answer(choice, Proposal(text, "no code")) for text in texts], [])
+    rng = random.Random(0)
+    choice = replace(ledger.population.choose(ledger.proposed, rng), parent=Program(0, 0.0))
+    request = Request(choice, ledger.plan.models[0], rng)
+    ledger.exchange([Answer(request, Proposal(text and {"init.py": text}, "no code")) for text in texts])
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -2,9 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleet.engine.population import Choice, Program
+from fleet.engine.programs import Program, UnusableReplyError
 from fleet.engine.prompts import describe_evaluation, user_prompt
-from fleet.engine.replies import UnusableReplyError, program_in
+from fleet.engine.replies import program_in
+from tests.fleet.plans import choice_of, plan_with
 
 PROGRAM = "def f():\n    return 2\n"
 PARENT = "def f():\n" + "    slowly()\n" * 9
@@ -67,17 +68,42 @@ def test_a_reply_with_no_whole_program_is_unusable(reply):
 def test_a_prompt_quotes_any_program_so_that_it_reads_back_unchanged(lines):
     text = "\n".join(["first", *lines, "last"]) + "\n"
 
-    assert program_in(user_prompt(Choice(0, Program(0, 1.0, text=text), [], ""), "init.py")) == text
+    assert program_in(user_prompt(choice_of(text, "rewrite"), plan_with())) == text
+
+
+def other(number, text):
+    return Program(number, 7.0, files={"init.py": text})
 
 
 def test_a_prompt_carries_scores_feedback_and_the_latest_failure_with_the_parent_last():
-    feedback = describe_evaluation("", "too slow", {"km": 12, "cost_time": 0.123, "combined_score": 1})
-    choice = Choice(
-        0, Program(2, -1.5, text="parent", feedback=feedback), [Program(1, 7.0, text="other")], "Oops"
-    )
+    metrics = {"km": 12, "cost_time": 0.123, "combined_score": 1, "private": {"test": 5}}
+    choice = choice_of("parent", examples=[other(1, "other")], last_failure="Oops")
+    choice.parent.feedback = describe_evaluation("", "too slow", metrics)
 
-    prompt = user_prompt(choice, "init.py")
+    prompt = user_prompt(choice, plan_with())
 
-    assert prompt.endswith('Score: -1.5\ntoo slow\n{"km": 12}\n```python\nparent\n```')
+    assert 'Score: 1.0\ntoo slow\n{"km": 12}\n```python\nparent\n```\n\n## Your task' in prompt
     assert "Score: 7.0" in prompt
     assert "Oops" in prompt
+
+
+def test_prompts_of_every_kind_start_alike():
+    plan, examples = plan_with(hints=["Try sorting."]), [other(1, "best"), other(2, "partner")]
+
+    prompts = [user_prompt(choice_of(kind, kind, examples), plan) for kind in ("diff", "rewrite", "repair")]
+
+    assert len({prompt[: prompt.index("## The program to improve")] for prompt in prompts}) == 1
+    assert "Try sorting." in prompts[0]
+
+
+@given(st.integers(1000, 5000), st.lists(st.integers(1, 2000), min_size=1, max_size=4), st.booleans())
+def test_a_prompt_stays_within_its_budget_and_keeps_the_parent(budget, sizes, crossing):
+    plan, examples = (
+        plan_with(prompt_characters=budget),
+        [other(n, "x" * size) for n, size in enumerate(sizes)],
+    )
+
+    prompt = user_prompt(choice_of("y" * 400, "crossover" if crossing else "diff", examples, "z" * 300), plan)
+
+    assert len(plan.system_message + prompt) <= budget
+    assert "y" * 400 in prompt

@@ -8,6 +8,10 @@ from runs.recorder import NewCandidate, recording
 from tests.ideasearch.conftest import launch, look
 
 
+def seeds(plan):
+    return [files[plan.filename] for files in plan.seeds]
+
+
 def finish(run, ideas, state=RunState.COMPLETED):
     """The first idea is the seed."""
     with recording(run.pk) as recorder:
@@ -31,7 +35,7 @@ def test_a_next_round_has_the_top_distinct_ideas_and_the_edited_prompt(member, f
 
     plan = launch(member, from_run=run.pk, top=3, prologue="Edited").search.plan
 
-    assert (plan.seeds, plan.framing.prologue) == (["b", "c", "d"], "Edited\n")
+    assert (seeds(plan), plan.framing.prologue) == (["b", "c", "d"], "Edited\n")
     assert plan.framing.epilogue == run.search.plan.framing.epilogue
 
 
@@ -50,7 +54,7 @@ def test_ideas_that_magnus_cannot_carry_are_reported_and_the_fleet_takes_them_wh
     assert "Candidate 1 " in split
     assert "longer than" in long
     assert "indented" in indented
-    assert set(launch(member, from_run=run.pk).search.plan.seeds) == set(ideas)
+    assert set(seeds(launch(member, from_run=run.pk).search.plan)) == set(ideas)
 
 
 def test_an_automatic_chain_launches_each_round_once_and_no_more_than_asked(first):
@@ -108,4 +112,4 @@ def test_a_search_launched_again_keeps_seeds_that_hold_a_separator(member, first
 
     again = launch(member, like_run=run.pk, initial_ideas="a\r\n---\r\nb\r\n---\r\nc", cycles=1)
 
-    assert (again.search.plan.seeds, again.planned) == (["a\n---\nb", "c"], 32)
+    assert (seeds(again.search.plan), again.planned) == (["a\n---\nb", "c"], 32)

@@ -1,0 +1,84 @@
+"""One digest for programs that differ only in layout or comments. In doubt, they count as different.
+
+Pygments and `ast` would each cost more than the rest of a candidate, and neither is safe on hostile text.
+"""
+
+import hashlib
+import posixpath
+import re
+from collections.abc import Iterator
+
+from fleet.engine.programs import Files
+
+# Closing quotes are optional throughout, which keeps each scan linear.
+_PYTHON = re.compile(
+    r"""
+    [ \t]*+ (?:\#[^\n]*+)?+
+    (
+        \n (?:[ \t]*+ (?:\#[^\n]*+)?+ \n)*+ [ \t]*+
+      | (?i:[rbuft]{0,2}) (?: "{3} (?:[^\\]|\\.)*? (?:"{3}|\\?\Z) | '{3} (?:[^\\]|\\.)*? (?:'{3}|\\?\Z) )
+      | (?i:r?[ft]r?) " (?:[^"{\\\n]|\\.|\{\{|\{[^}\n]*+\}?)*+ "?    # quotes can nest in the braces
+      | (?i:r?[ft]r?) ' (?:[^'{\\\n]|\\.|\{\{|\{[^}\n]*+\}?)*+ '?
+      | (?i:[rbu]{0,2}) (?: " (?:[^"\\\n]|\\.)*+ "? | ' (?:[^'\\\n]|\\.)*+ '? )
+      | [\w.]++
+      | [-+*/%&|^@<>=!:]= | \*\*=? | //=? | >>=? | <<=? | ->
+      | .
+    )
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_BRACES = re.compile(
+    r"""
+    (?: [ \t]++ | //[^\n]*+ | /\* (?:(?!/\*).)*? \*/ )*+
+    (
+        \n (?:[ \t]*+ (?://[^\n]*+)?+ \n)*+
+      | \# (?:[^\\\n]|\\.)*+ \n?
+      | \w*+ (?: " (?:[^"\\\n]|\\.)*+ "? | ' (?:[^'\\\n]|\\.)*+ '? )
+      | [\w.]++
+      | /\* .*+                                 # a comment that nests, or never ends
+      | (?:[-+*%&|^<>=!:?]|/(?![/*]))++
+      | .
+    )
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+# Raw and multi-line strings, directives in comments, and comments that go on to the next line.
+_BEYOND_THE_SCAN = re.compile(r'`|"""|(?:R|\br#*+|@\$?)"|//(?:go:|export)|import "C"|//[^\n/]*+\\\n')
+_LINES_MATTER = {".go", ".kt", ".scala", ".swift"}
+_FREE_FORM = {".c", ".cc", ".cpp", ".cs", ".cu", ".cuh", ".cxx", ".h", ".hpp", ".java", ".rs"}
+_DEPTH = dict.fromkeys("([{", 1) | dict.fromkeys(")]}", -1)
+
+
+def fingerprint(files: Files) -> str:
+    digest = hashlib.blake2b(digest_size=16)
+    for name, text in sorted(files.items()):
+        essence = _essence(posixpath.splitext(name)[1], text)
+        digest.update(f"{len(name)} {len(essence)} {name}{essence}".encode(errors="replace"))
+    return digest.hexdigest()
+
+
+def _essence(suffix: str, text: str) -> str:
+    lines = f"\n{text}\n".replace("\r\n", "\n")
+    if suffix == ".py":
+        return "\0".join(_python_tokens(lines))
+    if suffix not in _FREE_FORM | _LINES_MATTER or _BEYOND_THE_SCAN.search(lines):
+        return text
+    line_end = "\n" * (suffix in _LINES_MATTER)
+    return "\0".join(filter(None, (line_end if t[0] == "\n" else t for t in _BRACES.findall(lines))))
+
+
+def _python_tokens(text: str) -> Iterator[str]:
+    depth, indents = 0, [""]
+    for token in _PYTHON.findall(text):
+        if token[0] != "\n":
+            depth += _DEPTH.get(token, 0)
+            yield token
+        elif depth <= 0:
+            indent = token[token.rindex("\n") + 1 :]
+            if indent in indents:
+                del indents[indents.index(indent) + 1 :]
+            elif indent.startswith(indents[-1]):
+                indents.append(indent)
+            else:
+                yield indent  # an error, which its mended version must not be taken for
+            yield f"\n{len(indents)}"

@@ -1,0 +1,84 @@
+"""What each team's model calls cost, month by month. Deleting a run refunds nothing."""
+
+from collections.abc import Iterable, Sequence
+from datetime import date
+
+from django.db import transaction
+from django.db.models import F, QuerySet
+from django.db.models.functions import Coalesce
+from django.utils import timezone
+
+from fleet.models import Spending
+from fleet.plan import Model
+from portal.errors import InvalidArgumentError
+from portal.models import Connection, Role, Team, User
+from portal.prices import Price
+from portal.services.access import audit, require_role
+from runs.models import ModelCall
+
+
+def this_month() -> date:
+    return timezone.localdate().replace(day=1)
+
+
+def prices_of(models: Iterable[Model]) -> dict[Model, Price | None]:
+    """A key that came with a launch takes the prices that the team has for the same address."""
+    wanted = list(models)
+    connections = Connection.objects.in_bulk([model.connection for model in wanted if model.connection])
+
+    def price(model: Model) -> Price | None:
+        if not (own := connections.get(model.connection)):
+            return None
+        found = own.prices.get(model.name)
+        if not found and own.private_to_id:
+            shared = Connection.objects.filter(team=own.team_id, address=own.address, private_to=None)
+            found = next((each.prices[model.name] for each in shared if model.name in each.prices), None)
+        return Price(**found) if found else None
+
+    return {model: price(model) for model in wanted}
+
+
+def require_price(model: Model, price: Price | None) -> None:
+    if model.connection and not price:
+        raise InvalidArgumentError(
+            f"{model.name} has no price, so its calls cannot be counted against a cap on cost or the team's "
+            "budget. Give it one on its connection, or use --price with your own key. A free model's is 0."
+        )
+
+
+def record(team_id: int, calls: Sequence[ModelCall]) -> None:
+    if not calls:
+        return
+    costs = [call.cost for call in calls if call.cost is not None]
+    added = {
+        "calls": F("calls") + len(calls),
+        "unpriced_calls": F("unpriced_calls") + len(calls) - len(costs),
+    }
+    if costs:
+        added["cost"] = Coalesce("cost", 0.0) + sum(costs)
+    month = Spending.objects.filter(team=team_id, month=this_month())
+    if not month.update(**added):
+        locked_month(team_id)
+        month.update(**added)
+
+
+def locked_month(team_id: int) -> Spending:
+    return Spending.objects.select_for_update().get_or_create(team_id=team_id, month=this_month())[0]
+
+
+def months(user: User) -> QuerySet[Spending]:
+    return Spending.visible_to(user).select_related("team").order_by("-month", "team__name")
+
+
+@transaction.atomic
+def set_budget(*, actor: User, team: Team, monthly_budget: float | None) -> None:
+    require_role(actor, team, Role.OWNER)
+    team.monthly_budget = monthly_budget
+    team.save(update_fields=["monthly_budget"])
+    audit(
+        actor,
+        "team.budget",
+        team,
+        team=team,
+        detail="none" if monthly_budget is None else f"${monthly_budget:,g}",
+    )
