@@ -46,9 +46,7 @@ def prepare(candidates: int) -> dict[str, int]:
             pass
     cost = (time.process_time() - began) / (candidates + OTHER_RUN)
     records = run.candidates.filter(is_record=True).count()
-    print(
-        f"{candidates:,} candidates with {records:,} records. Summaries: {cost * 1e6:.0f} µs of CPU a candidate."
-    )
+    print(f"{candidates:,} candidates, {records:,} records. Summaries: {cost * 1e6:.0f} µs of CPU each.")
     return {"run": run.pk, "other": other.pk, "middle": candidates // 2}
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from django.db import connection
 from django.db.models import Count, QuerySet
+from django.http import Http404
 from django.shortcuts import get_object_or_404
 from pydantic import BaseModel, Field
 
@@ -81,7 +82,8 @@ def lineage(run: Run, *, at: int | None = None, to: int | None = None) -> Lineag
     best = run.candidate_count - 1 if run.best_number is None else run.best_number
     to = best if to is None else to
     chosen = get_object_or_404(run.candidates, number=to if at is None else at)
-    line = ancestors(run, to)
+    if not (line := ancestors(run, to)):
+        raise Http404(f"This run has no candidate {to}.")
     to_best = line if to == best else ancestors(run, best)
     if all(step.number != chosen.number for step in line):
         line = ancestors(run, chosen.number)
