@@ -63,6 +63,7 @@ class VersionDetailSerializer(VersionSerializer):
     files = serializers.DictField(source="evaluator.files")
     left_out = serializers.ListField(child=serializers.CharField())
     warnings = serializers.ListField(source="config.warnings", child=serializers.CharField())
+    evolved = serializers.ListField(source="config.evolved", child=serializers.CharField())
     candidates = serializers.IntegerField(
         source="config.candidates", help_text="What max_iterations comes to."
     )
@@ -75,6 +76,7 @@ class VersionDetailSerializer(VersionSerializer):
             "files",
             "left_out",
             "warnings",
+            "evolved",
             "candidates",
         ]
 

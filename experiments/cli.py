@@ -15,12 +15,13 @@ import click
 
 from experiments import bundled
 from experiments.folders import Folder, SeveralConfigsError, default_name
+from experiments.foreign import serving
+from experiments.foreign.keys import without_keys
+from experiments.programs import read_program
 from portal.archives import write_tar
 from portal.cli.client import Client, connect, given
 from portal.cli.output import answer, can_ask, command, confirmed, notice, plain, preview_text, table
 from portal.errors import AuthError, InvalidArgumentError
-from portal.files import decode_text
-from portal.limits import CANDIDATE_BYTES
 from runs.cli import Document, dry_run_option, follow, yes_option
 
 SEED_WAIT_SECONDS = 10
@@ -73,19 +74,19 @@ def init(folder: Path, example: str) -> None:
 @command()
 @folder_options
 @click.option(
-    "--program", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="Default: the seed."
+    "--program",
+    type=click.Path(exists=True, path_type=Path),
+    help="A file, or a folder or zip of evolved files. Default: the seed.",
 )
 @click.option("--timeout", type=float, metavar="S", help="A time limit in place of the experiment's.")
 def evaluate(program: Path | None, timeout: float | None, **source: Any) -> None:
     """Score one program with the evaluator of FOLDER. An invalid one is a failure."""
-    text = None
-    if program:
-        CANDIDATE_BYTES.check(program.stat().st_size, str(program))
-        if not (text := decode_text(program.read_bytes(), str(program))):
-            raise InvalidArgumentError(f"{program} is empty.")
     client, version = upload(**source)
+    for warning in version["warnings"]:
+        notice(warning)
+    files = read_program(program, version["evolved"]) if program else None
     path = f"experiments/{version['experiment']}/evaluations/"
-    job = client.post(path, version=version["number"], program=text, seconds=timeout)
+    job = client.post(path, version=version["number"], files=files, seconds=timeout)
     if job["obstacle"]:
         notice(job["obstacle"])
     began = time.monotonic()
@@ -208,6 +209,10 @@ class Launch:
 class FleetLaunch(Launch):
     address_variable, key_variable = "OPENAI_BASE_URL", "OPENAI_API_KEY"
 
+    def send(self, client: Client, version: Document, *, yes: bool) -> Document:
+        self.options |= serving.from_config(self.folder, self.options, yes=yes)
+        return super().send(client, version, yes=yes)
+
 
 def upload(
     folder: Path, config: str | None, team: str | None, experiment: str | None
@@ -221,7 +226,10 @@ def _send(
     found: Folder, path: Path, name: str | None, team: str | None, *, needs_workers: bool
 ) -> tuple[Client, Document]:
     with tempfile.TemporaryFile() as archive:
-        write_tar(found.files.values(), archive)
+        files = without_keys(found.files, found.config_path)
+        write_tar(files.values(), archive)
+        if cleaned := [path for path, file in files.items() if file is not found.files[path]]:
+            notice(f"Sent without its keys: {', '.join(cleaned[:20])}")
         if found.left_out:
             notice(f"Left out: {', '.join(found.left_out[:20])}{', ...' if found.left_out[20:] else ''}")
         client = connect(needs_workers=needs_workers)

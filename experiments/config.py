@@ -3,11 +3,13 @@
 import difflib
 import posixpath
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import ErrorDetails
 
+from experiments.foreign import packages, restating
 from fleet.trust.holdout import is_withheld
 from portal.errors import InvalidArgumentError
 from portal.files import Incoming, decode_text, printable, safe_path
@@ -18,6 +20,7 @@ from portal.yaml_documents import load_yaml
 # Where a key has no natural maximum, this one keeps it, and the budget made from it, within 32 bits.
 LARGEST = 10_000_000
 WEEK_SECONDS = 7 * 24 * 3600
+MOST_STAGES = 9
 
 
 def _whole(low: int, high: int = LARGEST) -> Any:
@@ -86,6 +89,10 @@ class FleetOptions(_Section):
     patience: Annotated[int | None, _whole(1)] = None
     repeats: Annotated[int, _whole(0, 100)] = 5
     holdout: FilePath | None = Field(default=None, description="the path of a file in a folder of its own")
+    stages: bool = Field(default=True, description="true or false")
+    stage_thresholds: list[Annotated[float, Field(allow_inf_nan=False)]] = Field(
+        default=[0.5, 0.75, 0.9], max_length=MOST_STAGES, description=f"a list of up to {MOST_STAGES} numbers"
+    )
     timeout_seconds: Seconds = 300
     memory_mb: Annotated[int, _whole(1)] = 4096
     max_processes: Annotated[int, _whole(1)] = 64
@@ -110,35 +117,96 @@ class Config(_Section):
     system_message: FilePath
     skerry: FleetOptions = Field(default=FleetOptions(), description="a section of indented keys")
     cloud_type: Any = None
+
+    # No key sets these.
     warnings: list[str] = []
+    prompt: str = ""
+    budget: int | None = None
+    """In candidates, where another tool's config counts them."""
+    foreign_contract: dict[str, Any] = {}
 
     @property
     def candidates(self) -> int:
-        return self.evolve_config.max_iterations * self.evolve_config.num_islands
+        return self.budget or self.evolve_config.max_iterations * self.evolve_config.num_islands
+
+    @property
+    def evolved(self) -> list[str]:
+        """The main file first."""
+        return [self.initial_program, *self.skerry.also_evolve]
+
+    @property
+    def tool(self) -> str:
+        """The other tool that the folder was written for, if any."""
+        return restating.TOOLS.get(self.foreign_contract.get("style", ""), "")
+
+    def contract(self, files: Mapping[str, Incoming]) -> dict[str, Any]:
+        """As fleet.sandbox.Contract names its fields."""
+        read_file, code = partial(restating.text_of, files), [self.evaluator, self.skerry.holdout or ""]
+        contract = {
+            "most_stages": MOST_STAGES,
+            "thresholds": self.skerry.stage_thresholds,
+            "evolved": self.evolved if self.skerry.also_evolve else [],
+            "packages": packages.needed([*code, *self.evolved], read_file, is_foreign=bool(self.tool)),
+            **self.foreign_contract,
+        }
+        # Without thresholds, no worker has to look up a parent's scores.
+        has_stages = self.skerry.stages and "evaluate_stage1" in (read_file(self.evaluator) or "")
+        return contract if has_stages else contract | {"most_stages": 0, "thresholds": []}
 
 
+_DERIVED = ("warnings", "prompt", "budget", "foreign_contract")
 _KEYS: dict[str, dict[str, Any]] = {
-    "": {key: field for key, field in Config.model_fields.items() if key != "warnings"},
+    "": {key: field for key, field in Config.model_fields.items() if key not in _DERIVED},
     "evolve_config": EvolveConfig.model_fields,
     "skerry": FleetOptions.model_fields,
 }
 
 
 def read_config(files: Mapping[str, Incoming], config_path: str) -> Config:
-    config = parse_config(_read(files, config_path, CONFIG_BYTES), config_path)
-    for key in ("initial_program", "evaluator", "system_message"):
+    """`config_path` is empty for another tool's task that has no config."""
+    document = load_yaml(_read(files, config_path, CONFIG_BYTES), config_path) if config_path else None
+    style = restating.style_of(document, files, partial(restating.text_of, files))
+    name = config_path or "The task"
+    config = (
+        _from_own(document, name) if style == "skerry" else _from_foreign(style, document, files, config_path)
+    )
+    for key in ("initial_program", "evaluator", *(() if config.tool else ("system_message",))):
         if key == "evaluator" and config.cloud_type == "hybrid":
             continue  # it may stay on its owner's machine
         path = getattr(config, key)
         try:
             _find(files, path) if key == "evaluator" else read_text(files, path)
         except InvalidArgumentError as error:
-            raise InvalidArgumentError(f"{config_path}: {key}: {error}") from None
-    try:
-        _check_holdout(files, config)
-    except InvalidArgumentError as error:
-        raise InvalidArgumentError(f"{config_path}: skerry.holdout: {error}") from None
-    return config
+            raise InvalidArgumentError(f"{name}: {key}: {error}") from None
+    for key, check in (("holdout", _check_holdout), ("also_evolve", partial(_check_evolved, config_path))):
+        try:
+            check(files, config)
+        except InvalidArgumentError as error:
+            raise InvalidArgumentError(f"{name}: skerry.{key}: {error}") from None
+    return (
+        config
+        if config.tool
+        else config.model_copy(update={"prompt": read_text(files, config.system_message)})
+    )
+
+
+def _check_evolved(config_path: str, files: Mapping[str, Incoming], config: Config) -> None:
+    roles = {
+        "requirements.txt": "the list of packages, which are installed only once",
+        config.system_message: "the prompt",
+        config_path: "the config",
+        config.evaluator: "the evaluator, and a candidate must not score itself",
+        config.initial_program: "the initial_program, which is evolved in any case",
+    }
+    for path in config.skerry.also_evolve:
+        if path in roles:
+            raise InvalidArgumentError(f"{path} is {roles[path]}.")
+        read_text(files, path)
+        roles[path] = "listed twice"
+    if config.skerry.also_evolve:
+        CANDIDATE_BYTES.check(
+            sum(files[path].size for path in config.evolved), "All the evolved files together"
+        )
 
 
 def _check_holdout(files: Mapping[str, Incoming], config: Config) -> None:
@@ -157,7 +225,10 @@ def read_text(files: Mapping[str, Incoming], path: str) -> str:
 
 
 def parse_config(data: bytes, name: str) -> Config:
-    document = load_yaml(data, name)
+    return _from_own(load_yaml(data, name), name)
+
+
+def _from_own(document: object, name: str) -> Config:
     if not isinstance(document, dict):
         raise InvalidArgumentError(
             f"{name} is {_describe(document)}. It must hold `key: value` lines, "
@@ -165,10 +236,24 @@ def parse_config(data: bytes, name: str) -> Config:
         )
     if document.get("skerry") is None:  # as when all its keys are commented out
         document["skerry"] = {}
+    keys = {key: value for key, value in document.items() if key not in _DERIVED}
+    return _validated({**keys, "warnings": _warnings(document, name)}, name, {})
+
+
+def _from_foreign(style: str, document: Any, files: Mapping[str, Incoming], name: str) -> Config:
     try:
-        return Config.model_validate({**document, "warnings": _warnings(document, name)})
+        task = restating.translate(style, document or {}, partial(restating.text_of, files))
+        fields = restating.restate(style, task, files, name, EvolveConfig.model_fields["num_islands"].default)
+    except InvalidArgumentError as error:
+        raise InvalidArgumentError(f"{name}: {error}" if name else str(error)) from None
+    return _validated(fields, name, task.sources)
+
+
+def _validated(fields: dict[Any, Any], name: str, labels: Mapping[str, str]) -> Config:
+    try:
+        return Config.model_validate(fields)
     except ValidationError as error:
-        problems = [f"{name}: {_explain(problem)}" for problem in error.errors()[:10]]
+        problems = [f"{name}: {_explain(problem, labels)}" for problem in error.errors()[:10]]
         raise InvalidArgumentError("\n".join(problems)) from None
 
 
@@ -219,10 +304,12 @@ def _warnings(document: dict[Any, Any], name: str) -> list[str]:
     return [f"{name}: {printable(warning)}" for warning in ignored[:50]]
 
 
-def _explain(problem: ErrorDetails) -> str:
+def _explain(problem: ErrorDetails, labels: Mapping[str, str]) -> str:
+    """`labels` has the names that keys go by in the file, where they differ."""
     *sections, key = map(str, problem["loc"][:2])  # a third part is a place in a list
     section, found = "".join(sections), problem["input"]
-    label = printable(".".join([*sections, key]))
+    label = ".".join([*sections, key])
+    label = printable(labels.get(label, label))
     if key not in _KEYS[section]:
         hint = _suggestion(key, section) or f" The keys are {', '.join(_KEYS[section])}."
         return f"{label} is not a known key.{hint}"

@@ -76,6 +76,15 @@ class EvaluateForm(VersionForm):
     seconds = forms.FloatField(
         required=False, min_value=0.001, max_value=WEEK_SECONDS, help_text="A time limit."
     )
+    files = forms.JSONField(
+        required=False, help_text="Where several files are evolved: texts by their paths."
+    )
+
+    def clean_files(self) -> dict[str, str]:
+        files = self.cleaned_data["files"] or {}
+        if not (isinstance(files, dict) and all(isinstance(text, str) for text in files.values())):
+            raise forms.ValidationError("Give each file's text under its path.")
+        return files
 
 
 class LaunchForm(VersionForm):

@@ -74,7 +74,9 @@ class PageForm(LaunchPageForm, CapsForm, SizeForm):
             **config.skerry.model_dump(include={"seed", *Caps.model_fields}),
         }
         self.fields["max_candidates"].help_text = (
-            f"max_iterations {evolve.max_iterations:,} times num_islands {evolve.num_islands} "
+            f"Each is one model call, as in {config.tool}."
+            if config.tool
+            else f"max_iterations {evolve.max_iterations:,} times num_islands {evolve.num_islands} "
             f"comes to {config.candidates:,} candidates. Each is one model call."
         )
 
@@ -92,7 +94,7 @@ def _plan(actor: User, version: Version, options: dict[str, Any]) -> tuple[Plan,
     team, prices = version.experiment.team, options.get("prices") or {}
     models = services.choose_models(actor=actor, team=team, names=names, prices=prices, **where)
     random_seeds = (options.get("seed"), defaults.seed, secrets.randbelow(2**31))
-    system_message, seeds = version.text(config.system_message), options.get("seeds") or [version.seed]
+    system_message, seeds = config.prompt, options.get("seeds") or [version.seed]
     plan = Plan(
         **defaults.model_dump(include=_AS_IN_THE_CONFIG),
         system_message=system_message,

@@ -7,6 +7,7 @@ from django.db import transaction
 from experiments import bundled
 from experiments.config import read_config, read_text
 from experiments.folders import Folder
+from experiments.foreign.keys import without_keys
 from experiments.launchers import Launcher, launchers
 from experiments.models import Experiment, Pin, Version
 from fleet import jobs, sandbox
@@ -27,8 +28,9 @@ MOST_LEFT_OUT_LISTED = 100
 def save_folder(*, actor: User, team: Team, name: str, folder: Folder, note: str = "Uploaded") -> Version:
     """A new experiment, or the next version of the team's experiment of that name if anything differs."""
     require_role(actor, team, Role.MEMBER)
-    _check(folder.files, folder.config_path)
-    manifest = {path: blobs.store(file) for path, file in folder.files.items()}
+    files = without_keys(folder.files, folder.config_path)
+    _check(files, folder.config_path)
+    manifest = {path: blobs.store(file) for path, file in files.items()}
     with transaction.atomic():
         if_new: dict[str, Any] = {"grant": Grant.objects.create}
         experiment, _ = Experiment.objects.select_for_update().get_or_create(if_new, team=team, name=name)
@@ -68,18 +70,17 @@ def edit_file(
     if text is not None:
         data = text.encode(errors="replace")
         CANDIDATE_BYTES.check(len(data), path)
-        manifest[path] = blobs.store(
-            Incoming(path, len(data), bool(old and old["executable"]), lambda: BytesIO(data))
-        )
+        file = Incoming(path, len(data), bool(old and old["executable"]), lambda: BytesIO(data))
+        manifest[path] = blobs.store(without_keys({path: file}, latest.config_path)[path])
     elif old is None:
         raise InvalidArgumentError(f"There is no file {path!r} to delete.")
     # The rules of an upload hold for an edit too.
     folder = Folder.from_files(blobs.as_files(manifest).values(), latest.config_path)
     if folder.left_out:
         raise InvalidArgumentError(f"Skerry leaves {folder.left_out[0]} out of experiments.")
-    _check(folder.files, latest.config_path)
+    _check(folder.files, folder.config_path)
     note = f"{'Deleted' if text is None else 'Edited' if old else 'Added'} {path}"
-    return _add_version(actor, experiment, manifest, latest.config_path, note, [])
+    return _add_version(actor, experiment, manifest, folder.config_path, note, [])
 
 
 def _check(files: Mapping[str, Incoming], config_path: str) -> None:
@@ -99,7 +100,8 @@ def _add_version(
     latest = experiment.versions.first()
     if latest and (latest.evaluator.files, latest.config_path) == (manifest, config_path):
         return latest
-    config = read_config(blobs.as_files(manifest), config_path)
+    files = blobs.as_files(manifest)
+    config = read_config(files, config_path)
     experiment.latest_number += 1
     experiment.save()
     version = experiment.versions.create(
@@ -108,6 +110,7 @@ def _add_version(
             files=manifest,
             entry=config.evaluator,
             limits=config.skerry.limits,
+            contract=config.contract(files),
             grant=experiment.grant,
             team=experiment.team,
             worker_label=config.skerry.worker_label or "",
@@ -135,13 +138,25 @@ def set_grant(
 
 
 @transaction.atomic
-def evaluate(*, actor: User, version: Version, program: str = "", seconds: float | None = None) -> Job:
-    """Ask the workers to score one program: the seed, unless another is given."""
+def evaluate(
+    *,
+    actor: User,
+    version: Version,
+    program: str = "",
+    files: Mapping[str, str] | None = None,
+    seconds: float | None = None,
+) -> Job:
+    """Ask the workers to score one program: the seed, but for the main text or the files that are given."""
     require_role(actor, version.experiment.team, Role.MEMBER)
     version.require_evaluator()
-    filename = version.config.initial_program
-    CANDIDATE_BYTES.check(len(program.encode(errors="replace")), "The program")
-    files = {filename: program or version.text(filename)}
+    filename, evolved = version.config.initial_program, version.config.evolved
+    given = {**(files or {}), **({filename: program} if program else {})}
+    if strangers := given.keys() - evolved:
+        raise InvalidArgumentError(
+            f"{min(strangers)[:200]!r} is not evolved. These are: {', '.join(evolved)}."
+        )
+    files = {path: given[path] if path in given else version.text(path) for path in evolved}
+    CANDIDATE_BYTES.check(sum(len(text.encode(errors="replace")) for text in files.values()), "The program")
     job = Job(evaluator=version.evaluator, filename=filename, files=files, seconds=seconds)
     jobs.submit([job])
     audit(actor, "experiment.evaluate", version, team=version.experiment.team)

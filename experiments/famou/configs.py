@@ -112,6 +112,8 @@ class Bundle:
         most_evaluation_hours: int = MOST_EVALUATION_HOURS,
     ) -> Self:
         config = read_config(files, config_path)
+        if config.tool:
+            raise InvalidArgumentError(f"Famou cannot run a task written for {config.tool}. The fleet can.")
         document = parse(read_text(files, config_path), config_path)
         document |= config.model_dump(include={"initial_program", "system_message", "evaluator"})
         document.pop("skerry", None)

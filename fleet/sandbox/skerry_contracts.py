@@ -3,7 +3,9 @@
 Runs in the sandbox, so it needs only the standard library. `contract` is a fleet.sandbox.Contract, as a dict.
 """
 
+import contextlib
 import gc
+import io
 import itertools
 import json
 import math
@@ -124,13 +126,12 @@ def call_script(script: str, contract: Mapping[str, Any], path: str) -> Result:
     sys.argv[:] = [script, "--program_path", path, "--results_dir", str(folder), *contract["arguments"]]
     ending = "ended"
     try:
-        runpy.run_path(script, run_name="__main__")
+        _run_as_main(script)
     except SystemExit as stop:
         ending = f"exited with {stop.code!r:.200}" if stop.code else ending
     except Exception:
         if not (folder / "correct.json").exists():
             raise
-    gc.collect()  # closes the files that it left open, as the end of a process would
 
     def read(name: str) -> Result:
         try:
@@ -144,6 +145,16 @@ def call_script(script: str, contract: Mapping[str, Any], path: str) -> Result:
         return document
 
     return _from_shinka(read, shows_feedback=contract["feedback"])
+
+
+def _run_as_main(script: str) -> None:
+    try:
+        _alive = runpy.run_path(script, run_name="__main__")
+    finally:  # what it left open is written out, as at the end of a process
+        for each in gc.get_objects():
+            if type(each) in (io.TextIOWrapper, io.BufferedWriter):
+                with contextlib.suppress(OSError, ValueError):
+                    each.flush()
 
 
 def _from_shinka(read: Callable[[str], Result], *, shows_feedback: bool) -> Result:

@@ -71,14 +71,18 @@ def bench_for(folder: Folder, grants: sandbox.Grants) -> Iterator[Bench]:
             with file.open() as source, (snapshot / path).open("wb") as copy:
                 shutil.copyfileobj(source, copy)
             (snapshot / path).chmod(0o755 if file.executable else 0o644)
+        contract = sandbox.Contract(**config.contract(folder.files))
         spec = sandbox.Spec(
             folder=snapshot,
             evaluator=config.evaluator,
-            python=sandbox.python_for(requirements, home() / "cache" / socket.gethostname() / "environments"),
+            python=sandbox.python_for(
+                requirements, home() / "cache" / socket.gethostname() / "environments", contract.packages
+            ),
             limits=sandbox.Limits(**config.skerry.limits, output_bytes=OUTPUT_BYTES.value),
             grants=grants,
             confined=os.environ.get("SKERRY_SANDBOX") != "off",
             hidden=(home(),),
+            contract=contract,
         )
         with contextlib.closing(Bench(spec, Path(scratch))) as bench:
             yield bench

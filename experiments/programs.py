@@ -1,0 +1,49 @@
+"""What `skerry evaluate --program` was given, by the paths that its files have in the experiment."""
+
+import posixpath
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from zipfile import is_zipfile
+
+from experiments.folders import LIMITS
+from portal import archives
+from portal.errors import InvalidArgumentError
+from portal.files import Incoming, decode_text
+from portal.limits import CANDIDATE_BYTES
+
+
+def read_program(given: Path, evolved: Sequence[str]) -> dict[str, str]:
+    """One file, or a folder or zip such as a download of results. `evolved` starts with the main file."""
+    if not (given.is_dir() or is_zipfile(given)):
+        CANDIDATE_BYTES.check(given.stat().st_size, str(given))
+        if not (text := decode_text(given.read_bytes(), str(given))):
+            raise InvalidArgumentError(f"{given} is empty.")
+        namesakes = [path for path in evolved if posixpath.basename(path) == given.name]
+        exact = [path for path in namesakes if given.absolute().as_posix().endswith(f"/{path}")]
+        return {max(exact, key=len) if exact else (namesakes or evolved)[0]: text}
+
+    with ExitStack() as stack:
+        if given.is_dir():
+            root = archives.directory_tree(given)
+        else:
+            root = stack.enter_context(archives.archive_tree(stack.enter_context(given.open("rb")), LIMITS))
+        while not (found := {path: file for path in evolved if (file := _file_at(root, path))}):
+            inner = [node for node in root.children.values() if node.is_folder and node.name != "__MACOSX"]
+            if len(inner) != 1:
+                raise InvalidArgumentError(f"{given} must hold one program, with {', '.join(evolved)}.")
+            [root] = inner
+        texts = {}
+        for path, file in found.items():
+            CANDIDATE_BYTES.check(file.size, path)
+            with file.open() as content:
+                texts[path] = decode_text(content.read(), path)
+        return texts
+
+
+def _file_at(node: archives.Node, path: str) -> Incoming | None:
+    for name in path.split("/"):
+        if name not in node.children:
+            return None
+        node = node.children[name]
+    return node.file
