@@ -8,11 +8,12 @@ class ExperimentsConfig(PluginConfig):
     api_urls = "experiments.api"
 
     def ready(self) -> None:
-        from experiments import on_fleet, selectors, services, setup_texts
+        from experiments import kits, on_fleet, selectors, services, setup_texts
         from experiments.launchers import launchers
         from portal.registries import Demo, MenuItem, demos, menu
         from runs.analysis.setups import setups
         from runs.registries import Describer, Starter, describers, starters
+        from runs.takeaway.winner import KitMaker, kit_makers
 
         launchers.register("fleet", on_fleet.ON_FLEET)
         describers.register("experiment", Describer(selectors.describe, position=0))
@@ -23,3 +24,4 @@ class ExperimentsConfig(PluginConfig):
         )
         summary = "Upload a folder with a program and its evaluator, or start from an example."
         starters.register("experiment", Starter("Evolve a program", summary, "experiment-new", position=0))
+        kit_makers.register("experiment", KitMaker(kits.make))

@@ -8,7 +8,17 @@ class FleetConfig(PluginConfig):
     api_urls = "fleet.api"
 
     def ready(self) -> None:
-        from fleet import backend, evaluating, housekeeping, jobs, labels, services, setup_texts, status
+        from fleet import (
+            backend,
+            deleting,
+            evaluating,
+            housekeeping,
+            jobs,
+            labels,
+            services,
+            setup_texts,
+            status,
+        )
         from fleet.providers import chat, tuner
         from fleet.providers.base import providers
         from portal.doctor import Check, checks
@@ -35,3 +45,4 @@ class FleetConfig(PluginConfig):
         banners.register("workers", Banner("fleet/_waiting.html", status.banner))
         describers.register("workers", Describer(status.facts, position=900))
         monitors.register("evaluation workers", Monitor(status.unevaluated))
+        deleting.register()

@@ -8,7 +8,7 @@ class IdeaSearchConfig(PluginConfig):
     api_urls = "ideasearch.api"
 
     def ready(self) -> None:
-        from ideasearch import chains, selectors, setup_texts, tabs
+        from ideasearch import chains, selectors, setup_texts, tabs, upkeep
         from ideasearch.database import reader
         from ideasearch.magnus import backend, scoring, station
         from portal.registries import MenuItem, Sweep, connection_kinds, menu, sweeps
@@ -29,3 +29,4 @@ class IdeaSearchConfig(PluginConfig):
         menu.register("text search", MenuItem("Text search", "lightbulb", "search-new", 25))
         summary = "Evolve a formula, a prompt or any other text, on your own workers or a Magnus station."
         starters.register("text search", Starter("Search for a text", summary, "search-new", position=10))
+        upkeep.register()

@@ -1,6 +1,5 @@
 """Commands for any run."""
 
-import itertools
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -25,17 +24,6 @@ yes_option = click.option(
 dry_run_option = click.option(
     "--dry-run", is_flag=True, help="Show the cost and the changes, and do nothing."
 )
-
-
-@command("list")
-@click.option("--state", help="Only runs in this state.")
-@click.option("--backend", help="Only runs on this backend.")
-@click.option("--limit", type=click.IntRange(1), default=100, show_default=True)
-def list_runs(state: str | None, backend: str | None, limit: int) -> None:
-    """List runs, newest first."""
-    runs = list(itertools.islice(connect().rows("runs/", state=state, backend=backend), limit))
-    rows = [[r["id"], r["name"], r["backend"], r["state"], _count(r), r["best_score"]] for r in runs]
-    answer(runs, table(["RUN", "NAME", "BACKEND", "STATE", "CANDIDATES", "BEST"], rows))
 
 
 @command()
@@ -164,11 +152,13 @@ def show_run(run: Document) -> None:
     rows = {
         "State": run["state"] + (f" ({run['backend_status']})" if run["backend_status"] else ""),
         "Error": run["error"],
-        "Candidates": f"{_count(run)}, {run['valid_count']:,} valid",
+        "Candidates": f"{count_text(run)}, {run['valid_count']:,} valid",
         "Time left": left is not None and f"about {left:,.0f} s",
         "Best score": "none" if run["best_score"] is None else f"{run['best_score']}{holder}",
         "Tokens": tokens is not None and f"{tokens:,} in, {run['completion_tokens'] or 0:,} out",
         **run["facts"],
+        "Tags": ", ".join(run["tags"]),
+        "Note": " ".join(run["note"].split()),
         "Page": run["url"],
     }
     for text in run["notices"]:
@@ -221,5 +211,5 @@ def conclude(run: Document) -> None:
     show_run(run)
 
 
-def _count(run: Document) -> str:
+def count_text(run: Document) -> str:
     return f"{run['candidates']:,}" + (f" of {run['planned']:,}" if run["planned"] else "")

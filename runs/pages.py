@@ -2,7 +2,7 @@ from typing import Any
 
 from django.http import Http404, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, render
-from django.urls import path
+from django.urls import include, path
 
 from portal.forms import cleaned
 from portal.models import Role
@@ -96,6 +96,7 @@ def artifact(request: PageRequest, pk: int, artifact_id: int) -> HttpResponseBas
 
 
 urlpatterns = [
+    *[path("", include(f"runs.{part}.pages")) for part in ("finding", "takeaway", "upkeep")],
     path("runs/new/", new_run, name="run-new"),
     path("runs/<int:pk>/", run, name="run"),
     path("runs/<int:pk>/download/", download, name="run-download"),

@@ -3,6 +3,7 @@ from typing import Any
 from rest_framework import serializers
 
 from runs import selectors
+from runs.finding.notes import annotation_of
 from runs.models import Artifact, Candidate, Evaluation, Event, Run
 from runs.registries import allowed_actions, backend_of, facts_about
 
@@ -14,6 +15,7 @@ class RunSerializer(serializers.ModelSerializer[Run]):
     candidates = serializers.IntegerField(
         source="candidate_count", help_text="Seeds, repeats and failures too."
     )
+    tags = serializers.ListField(child=serializers.CharField())
     seconds_left = serializers.FloatField(allow_null=True)
     actions = serializers.SerializerMethodField(help_text="What its backend allows in this state.")
 
@@ -23,6 +25,7 @@ class RunSerializer(serializers.ModelSerializer[Run]):
             *("id", "name", "url", "team", "backend", "state", "backend_status", "error", "error_type"),
             *("candidates", "valid_count", "planned", "seconds_left", "best_score", "best_number"),
             *("call_count", "prompt_tokens", "completion_tokens", "cost", "unpriced_calls"),
+            *("starred", "tags", "note", "archived"),
             *("created_by", "created_at", "ended_at", "revision", "actions"),
         )
 
@@ -54,13 +57,28 @@ class RunDetailSerializer(RunSerializer):
 class CandidateSerializer(serializers.ModelSerializer[Candidate]):
     valid = serializers.BooleanField()
     parents = serializers.ListField(child=serializers.IntegerField())
+    starred = serializers.BooleanField(source="notes.starred")
+    tags = serializers.ListField(source="notes.tags", child=serializers.CharField())
+    note = serializers.CharField(source="notes.note")
 
     class Meta:
         model = Candidate
         fields = (
             *("id", "number", "score", "valid", "error", "flag", "origin", "edit", "parents"),
             *("island", "generation", "repeat_of", "is_record", "created_at"),
+            *("starred", "tags", "note"),
         )
+
+    def to_representation(self, instance: Candidate) -> dict[str, Any]:
+        vars(instance)["notes"] = annotation_of(instance)
+        return super().to_representation(instance)
+
+
+class CandidatePageSerializer(serializers.Serializer[Any]):
+    count = serializers.IntegerField(allow_null=True, help_text="Null where thousands match a score filter.")
+    next = serializers.CharField(allow_null=True)
+    previous = serializers.CharField(allow_null=True)
+    results = CandidateSerializer(many=True)
 
 
 class EvaluationSerializer(serializers.ModelSerializer[Evaluation]):

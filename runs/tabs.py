@@ -6,8 +6,9 @@ from django.http import HttpRequest
 
 from portal.pages.base import PAGE_SIZE, paged
 from runs import selectors
+from runs.finding.pages import candidates_tab
 from runs.models import Level, Run
-from runs.registries import RunTab, backend_of, facts_about, tabs
+from runs.registries import Banner, RunTab, backend_of, banners, facts_about, tabs
 
 
 def overview(request: HttpRequest, run: Run) -> dict[str, Any]:
@@ -21,13 +22,6 @@ def overview(request: HttpRequest, run: Run) -> dict[str, Any]:
     }
 
 
-def candidates(request: HttpRequest, run: Run) -> dict[str, Any]:
-    ordering = request.GET.get("ordering", "")
-    ordering = ordering if ordering in selectors.ORDERINGS else "-number"
-    rows = run.candidates.order_by(*selectors.ORDERINGS[ordering])
-    return {"page": paged(request, rows, run.candidate_count), "ordering": ordering}
-
-
 def log(request: HttpRequest, run: Run) -> dict[str, Any]:
     backend_of(run).before_log_is_read(run)
     return {"page": paged(request, run.events.order_by("-pk"))}
@@ -36,6 +30,8 @@ def log(request: HttpRequest, run: Run) -> dict[str, Any]:
 def register() -> None:
     tabs.register("overview", RunTab("Overview", "runs/overview.html", overview, position=0, live=True))
     tabs.register(
-        "candidates", RunTab("Candidates", "runs/candidates.html", candidates, position=10, live=True)
+        "candidates", RunTab("Candidates", "runs/candidates.html", candidates_tab, position=10, live=True)
     )
     tabs.register("log", RunTab("Log", "runs/log.html", log, position=900, live=True))
+    tabs.register("export", RunTab("Export", "runs/export.html", lambda request, run: {}, position=950))
+    banners.register("notes", Banner("runs/_run_notes.html", lambda run: {"run": run}))

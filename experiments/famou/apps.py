@@ -8,11 +8,12 @@ class FamouConfig(PluginConfig):
     api_urls = "experiments.famou.api"
 
     def ready(self) -> None:
-        from experiments.famou import accounts, alerting, backend, reading, tabs
+        from experiments.famou import accounts, alerting, backend, deleting, reading, tabs
         from experiments.famou.models import BACKEND
         from experiments.launchers import launchers
         from portal.registries import MenuItem, Sweep, connection_kinds, menu, sweeps
         from runs.registries import Describer, Starter, backends, describers, starters
+        from runs.upkeep.parts import deletion_parts
 
         backends.register(BACKEND, backend.FAMOU)
         launchers.register(BACKEND, backend.LAUNCHER)
@@ -24,3 +25,4 @@ class FamouConfig(PluginConfig):
         starters.register(BACKEND, Starter("Adopt from Famou", summary, "famou", position=200))
         tabs.register()
         alerting.register()
+        deletion_parts.register(BACKEND, deleting.PART)

@@ -9,7 +9,7 @@ class IngestConfig(PluginConfig):
 
     def ready(self) -> None:
         from portal.registries import MenuItem, Sweep, large_uploads, menu, sweeps
-        from runs.ingest import draining, status
+        from runs.ingest import dismissing, draining, status
         from runs.ingest.contract import readers
         from runs.ingest.pipeline import ARCHIVE_LIMITS
         from runs.readers import openevolve, shinka
@@ -24,3 +24,4 @@ class IngestConfig(PluginConfig):
         large_uploads.register("import-new", ARCHIVE_LIMITS)
         large_uploads.register("api-import-archives", ARCHIVE_LIMITS)
         status.register()
+        dismissing.register()

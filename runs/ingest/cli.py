@@ -25,15 +25,16 @@ team_option = click.option("--team", help="Needed if you are in several.")
 @command()
 @click.argument("path", metavar="DIR", type=click.Path(exists=True, resolve_path=True, path_type=Path))
 @click.option("--follow", "-f", is_flag=True, help="Keep sending changes and new runs, until Ctrl-C.")
+@click.option("--again", is_flag=True, help="Also send runs that were deleted on the portal.")
 @team_option
-def ingest(path: Path, follow: bool, team: str | None) -> None:
+def ingest(path: Path, follow: bool, again: bool, team: str | None) -> None:
     """Import every run under DIR, sending only what changed. DIR may also be a zip or tar archive."""
     if follow and not path.is_dir():
         raise InvalidArgumentError("--follow needs a folder, not an archive.")
     client = connect(needs_workers=True)
     with _status_line() as show:
         if path.is_dir():
-            sources, problems = _mirror(client, path, team, follow, show)
+            sources, problems = _mirror(client, path, team, follow, again, show)
         else:
             sources, problems = _upload(client, path, team, show)
     runs = [client.get(f"runs/{source['run']}/") for source in sources]
@@ -63,9 +64,9 @@ def ingest(path: Path, follow: bool, team: str | None) -> None:
 
 
 def _mirror(
-    client: Client, path: Path, team: str | None, follow: bool, show: Show
+    client: Client, path: Path, team: str | None, follow: bool, again: bool, show: Show
 ) -> tuple[list[Document], list[str]]:
-    mirror, sent, said = Mirror(client, path, team, may_be_empty=follow), 0, set[str]()
+    mirror, sent, said = Mirror(client, path, team, may_be_empty=follow, again=again), 0, set[str]()
     heard_at = time.monotonic()
 
     def problems() -> list[str]:
@@ -85,6 +86,9 @@ def _mirror(
             sent, heard_at = sent + size, time.monotonic()
             show(f"Sent {sent / limits.MB:,.1f} MB")
         heard_at = time.monotonic()
+        for line in sorted({*mirror.dismissed.values()} - said):
+            notice(line)
+            said.add(line)
 
     try:
         sync(files=True)

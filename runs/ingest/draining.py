@@ -112,6 +112,8 @@ def _runs_in(feed: Feed, root: Folder) -> dict[int, Folder]:
     sizes = [entry.size for path, name in found.items() for entry in known[name].listing(root.below(path))]
     check_size(len(sizes), sum(sizes), "unpacked archive")
     spelt = {path: path.encode(errors="surrogateescape").decode(errors="backslashreplace") for path in found}
+    wanted = set(pipeline.undismissed(feed, spelt.values()))
+    found = {path: name for path, name in found.items() if spelt[path] in wanted}
     return {pipeline.adopt(feed, spelt[path], name).pk: root.below(path) for path, name in found.items()}
 
 

@@ -33,6 +33,7 @@ class RootForm(TeamForm):
 
 class MirrorForm(TeamForm):
     location = forms.CharField(max_length=1300, strip=False, help_text="host:path")
+    again = forms.BooleanField(required=False, help_text="Take runs in it that were deleted here, too.")
 
 
 class MirroredRunForm(forms.Form):

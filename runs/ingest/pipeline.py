@@ -1,7 +1,7 @@
 """Takes a folder to rows: the one path that every way of importing ends in."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -26,6 +26,10 @@ from runs.recorder import recording
 ARCHIVE_LIMITS = Limits(limits.IMPORT_BYTES, limits.IMPORT_FILES)
 
 
+class DismissedError(InvalidArgumentError):
+    """The run at this path was deleted."""
+
+
 def lease_name(run_id: int) -> str:
     return f"ingest:{run_id}"
 
@@ -45,7 +49,8 @@ def import_folder(path: Path, *, team: Team, actor: User) -> list[Run]:
             successor = read(origin, root.below(origin.path), lease, Process.look) if lease else None
         return imported(successor) if successor else Run.objects.get(pk=origin.pk)
 
-    return [imported(adopt(feed, *found)) for found in find_runs(root, layouts())]
+    found = dict(find_runs(root, layouts()))
+    return [imported(adopt(feed, path, found[path])) for path in undismissed(feed, found)]
 
 
 def read_archive_into(run_id: int, archive: IO[bytes], *, format_name: str, lease: Lease) -> Status:
@@ -59,12 +64,23 @@ def read_archive_into(run_id: int, archive: IO[bytes], *, format_name: str, leas
     raise InvalidArgumentError(f"The archive holds no {reader.label} run.")
 
 
+def undismissed(feed: Feed, paths: Iterable[str]) -> list[str]:
+    dismissed = set(feed.dismissals.values_list("path", flat=True))
+    return [path for path in paths if path not in dismissed]
+
+
 @transaction.atomic
 def adopt(feed: Feed, path: str, format_name: str) -> Origin:
     """The origin at this path, with a new run if there is none in this format."""
     Feed.objects.select_for_update().get(pk=feed.pk)
     if known := feed.origins.filter(path=path, replaced=False).first():
         return known if known.run.backend == format_name else _succeed(known, format_name)
+    if feed.dismissals.filter(path=path).exists():
+        place = f"{feed.location}/{path}".rstrip("/")
+        raise DismissedError(
+            f"The run at {place} was deleted, so it is left out. `skerry ingest --again` brings it back.",
+            dismissed=True,
+        )
     name = path or re.sub(r"\.(zip|tar|tgz|tar\.gz)$", "", PurePosixPath(feed.location).name) or feed.location
     run = Run.objects.create(
         team=feed.team, name=name, backend=format_name, state=RunState.UNKNOWN, created_by=feed.created_by

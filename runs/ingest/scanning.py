@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from runs.ingest.folders import DiskFolder
 from runs.ingest.layouts import survey
 from runs.ingest.liveness import Liveness, Process
 from runs.ingest.models import Feed, Origin, Way
-from runs.ingest.pipeline import abandon, adopt
+from runs.ingest.pipeline import DismissedError, abandon, adopt, undismissed
 from runs.models import RunState
 
 SEARCH_INTERVAL = timedelta(seconds=10)
@@ -56,9 +57,10 @@ def search(feed: Feed) -> None:
     if not os.access(feed.location, os.R_OK | os.X_OK):
         left_out = ["The folder is missing or unreadable."]
     origins = {origin.path: origin for origin in feed.origins.filter(replaced=False).select_related("run")}
-    for path, format_name in found.items():
-        if path not in origins or origins[path].run.backend != format_name:
-            origins[path] = adopt(feed, path, format_name)
+    for path in undismissed(feed, found):
+        if path not in origins or origins[path].run.backend != found[path]:
+            with suppress(DismissedError):  # since a moment ago
+                origins[path] = adopt(feed, path, found[path])
     for path, origin in origins.items():
         if origin.vanished == (path in found):
             set_vanished(origin, path not in found)

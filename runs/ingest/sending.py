@@ -6,6 +6,7 @@ import socket
 import time
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
@@ -161,7 +162,9 @@ def _send(file: IO[bytes], entry: Entry, held: Held, outbox: Outbox) -> Held:
 
 
 class Mirror:
-    def __init__(self, client: Client, path: Path, team: str | None, *, may_be_empty: bool) -> None:
+    def __init__(
+        self, client: Client, path: Path, team: str | None, *, may_be_empty: bool, again: bool = False
+    ) -> None:
         formats = client.get("imports/formats/")
         self._client, self._root = client, DiskFolder(path)
         self._layouts = {name: Layout(**entry["layout"]) for name, entry in formats.items()}
@@ -170,39 +173,55 @@ class Mirror:
             labels = [entry["label"] for entry in formats.values()]
             raise InvalidArgumentError(" ".join([no_runs_in(printable(str(path)), labels), *self.left_out]))
         self._location, self._team = f"{socket.gethostname()}:{printable(str(path))}", team
-        self._url = ""
+        self._url, self._again = "", again
+        self.dismissed: dict[str, str] = {}
+        """By path, the portal's word on each run that was deleted there."""
         self.runs: dict[str, MirroredRun] = {}
 
     def _search(self) -> None:
         self._found, self.left_out = survey(self._root, self._layouts)
         self._searched_at = time.monotonic()
 
-    def _source(self, path: str, format_name: str) -> Document:
-        source: Document = self._client.post(self._url, path=path, format=format_name)
+    def _source(self, path: str, format_name: str) -> Document | None:
+        try:
+            source: Document = self._client.post(self._url, path=path, format=format_name)
+        except InvalidArgumentError as error:
+            if not error.details.get("dismissed"):
+                raise
+            self.dismissed[path] = str(error)
+            self.runs.pop(path, None)
+            return None
         return source
 
     def sync(self, *, files: bool) -> Iterator[int]:
         """One round over all runs, safe to repeat after a failure. Yields the bytes that are sent."""
         if not self._url:
-            feed = self._client.post("imports/mirrors/", location=self._location, team=self._team)
+            feed = self._client.post(
+                "imports/mirrors/", location=self._location, team=self._team, again=self._again
+            )
             self._url = f"imports/{feed['id']}/sources/"
         if files and time.monotonic() - self._searched_at > SEARCH_SECONDS:
             self._search()
         if open_runs := {
-            path: run for path, run in self.runs.items() if not run.settled or run.source["problem"]
+            path: run
+            for path, run in self.runs.items()
+            if not run.settled or run.problem or run.source["problem"]
         }:
             listed = {source["path"]: source for source in self._client.rows(self._url)}  # the latest at each
             for path, run in open_runs.items():  # one that is not listed was first sent from another folder
-                run.source = listed.get(path) or self._source(path, run.source["format"])
+                run.source = listed.get(path) or self._source(path, run.source["format"]) or run.source
         for path, format_name in list(self._found.items()):
             folder, layout = self._root.below(path), self._layouts[format_name]
             if not layout.marks(folder, folder.children()):
                 del self._found[path]
             elif path not in self.runs or self.runs[path].layout != layout:
-                self.runs[path] = MirroredRun(self._client, folder, layout, self._source(path, format_name))
+                source = None if path in self.dismissed else self._source(path, format_name)
+                if source:
+                    self.runs[path] = MirroredRun(self._client, folder, layout, source)
         for path, run in list(self.runs.items()):
             if path not in self._found:
-                run.report_vanished()
+                with suppress(InvalidArgumentError):  # it has been deleted on the portal too
+                    run.report_vanished()
                 del self.runs[path]
                 continue
             if run.problem and time.monotonic() - run.refused_at < REFUSAL_SECONDS:

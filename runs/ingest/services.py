@@ -20,7 +20,7 @@ from portal.models import Role, Team, User
 from portal.services.access import audit, require_role, require_site_admin
 from runs.ingest import mirrors, scanning
 from runs.ingest.contract import readers
-from runs.ingest.models import Feed, Origin, Way
+from runs.ingest.models import Dismissal, Feed, Origin, Way
 from runs.ingest.pipeline import adopt
 from runs.models import RunState
 from runs.recorder import recording
@@ -38,6 +38,7 @@ def add_root(*, actor: User, team: Team, path: str) -> Feed:
         if folder.is_relative_to(other.location) or Path(other.location).is_relative_to(folder):
             raise InvalidArgumentError(f"{team} follows {other} already, so some runs would appear twice.")
     feed = _feed(actor, team, Way.FOLDER, str(folder))
+    feed.dismissals.all().delete()
     scanning.want(feed.origins.exclude(read_at=None), token="")
     audit(actor, "import.add_root", feed, team=team)
     return feed
@@ -70,6 +71,7 @@ def upload_archive(*, actor: User, team: Team, name: str, content: IO[bytes]) ->
         unread, feed.upload = feed.upload, upload
         feed.save(update_fields=["upload"])
         feed.origins.update(problem="")
+        feed.dismissals.all().delete()
         audit(actor, "import.upload", feed, team=team)
         nudge(Queue.INGEST, "ingest.drain")
     if unread:
@@ -78,10 +80,13 @@ def upload_archive(*, actor: User, team: Team, name: str, content: IO[bytes]) ->
 
 
 @transaction.atomic
-def open_mirror(*, actor: User, team: Team, location: str) -> Feed:
+def open_mirror(*, actor: User, team: Team, location: str, again: bool = False) -> Feed:
     """Host names and paths repeat from one person's machine to the next, so each has mirrors of their own."""
     require_role(actor, team, Role.MEMBER)
     feed = _feed(actor, team, Way.MIRROR, f"{actor.username}@{location}")
+    if again:
+        for dismissal in _dismissals_under(feed, PurePosixPath(feed.location)):
+            dismissal.delete()
     audit(actor, "import.connect", feed, team=team)
     return feed
 
@@ -98,7 +103,10 @@ def require_sender(actor: User, feed: Feed) -> None:
 def add_mirrored_run(*, actor: User, feed: Feed, path: str, format_name: str) -> Origin:
     require_sender(actor, feed)
     readers.named(format_name)
-    known = _sent_before(feed, path)
+    place = PurePosixPath(feed.location, path)
+    known = _sent_before(feed, path) or next(
+        (it for it in _dismissals_under(feed, place) if _place(it) == place), None
+    )
     origin = adopt(known.feed, known.path, format_name) if known else adopt(feed, path, format_name)
     if origin == known:
         return origin
@@ -106,6 +114,17 @@ def add_mirrored_run(*, actor: User, feed: Feed, path: str, format_name: str) ->
     origin.save(update_fields=["served"])
     audit(actor, "import.add_run", origin, team=feed.team)
     return origin
+
+
+def _place(dismissal: Dismissal) -> PurePosixPath:
+    return PurePosixPath(dismissal.feed.location, dismissal.path)
+
+
+def _dismissals_under(feed: Feed, place: PurePosixPath) -> list[Dismissal]:
+    own = Dismissal.objects.filter(
+        feed__team=feed.team, feed__way=Way.MIRROR, feed__created_by=feed.created_by
+    )
+    return [each for each in own.select_related("feed") if _place(each).is_relative_to(place)]
 
 
 def _sent_before(feed: Feed, path: str) -> Origin | None:

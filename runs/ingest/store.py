@@ -9,6 +9,7 @@ from django.db.models import Count, Min, Sum
 
 from portal.bulk import insert, slices, update
 from portal.text import shorten, storable
+from runs.finding import index
 from runs.ingest.models import AwaitedParent
 from runs.models import Candidate, Evaluation, ModelCall, Source, Transcript
 from runs.recorder import ERROR_SUMMARY, Recorder, digest_of, finite
@@ -133,6 +134,7 @@ class Store(Recorder):
                 child.parents = [parent for parent in child.parents if parent < first]
                 child.save(update_fields=["parents"])
         self.revised_from(first)
+        index.forget_from(run, first)
         self._rank_from(first)
 
     def redirect_parents(self, originals: Mapping[str, str]) -> None:
@@ -161,6 +163,7 @@ class Store(Recorder):
         ]
         update(Candidate, ["number", "parents", "repeat_of"], changed)
         self.revised_from(min(moved))
+        index.forget_from(self.run, min(moved))
         self._rank_from(min(moved))
 
     def call_ids(self, keys: Iterable[str]) -> dict[str, int]:
@@ -228,6 +231,7 @@ class Store(Recorder):
             for place in part:
                 if (now := changed[place]) != before[place.id]:
                     update(Candidate, (*_FACTS, "created_at"), [(*now, place.id)])
+                    index.forget_from(self.run, place.number)
                     rescored += [place.number] * (now[0] != before[place.id][0])
             Source.objects.filter(candidate__in=ids).delete()
             Evaluation.objects.filter(candidate__in=ids).delete()

@@ -1,0 +1,1 @@
+"""Filtering, sorting and searching runs and candidates, and the stars, tags and notes that help."""
