@@ -89,7 +89,6 @@ class Run(Scoped, Annotated):
     paced_from = models.IntegerField(default=0)
     # See runs.finding.index.
     indexed_count = models.IntegerField(default=0, help_text="How many candidates are on shelves.")
-    index_epoch = models.IntegerField(default=0, help_text="Grows when recorded candidates are rewritten.")
 
     class Meta:
         ordering = ["-pk"]
