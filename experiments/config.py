@@ -2,6 +2,7 @@
 
 import difflib
 import posixpath
+import re
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Annotated, Any, Literal
@@ -149,9 +150,11 @@ class Config(_Section):
             "packages": packages.needed([*code, *self.evolved], read_file, is_foreign=bool(self.tool)),
             **self.foreign_contract,
         }
-        # Without thresholds, no worker has to look up a parent's scores.
-        has_stages = self.skerry.stages and "evaluate_stage1" in (read_file(self.evaluator) or "")
-        return contract if has_stages else contract | {"most_stages": 0, "thresholds": []}
+        if not self.skerry.stages:
+            return contract | {"most_stages": 0, "thresholds": []}
+        # Thresholds cost a query for each candidate, which an evaluator without stages is spared.
+        may_have_stages = re.search(r"evaluate_stage|import \*", read_file(self.evaluator) or "")
+        return contract if may_have_stages else contract | {"thresholds": []}
 
 
 _DERIVED = ("warnings", "prompt", "budget", "foreign_contract")

@@ -79,9 +79,7 @@ class Version(models.Model):
     @property
     def seed(self) -> dict[str, str]:
         """The files that a search may change."""
-        return {
-            path: self.text(path) for path in (self.config.initial_program, *self.config.skerry.also_evolve)
-        }
+        return {path: self.text(path) for path in self.config.evolved}
 
     def text(self, path: str) -> str:
         return read_text(self.files, path)

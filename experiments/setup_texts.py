@@ -14,10 +14,9 @@ from runs.models import Run
 def texts(run: Run) -> dict[str, str]:
     if not (version := Version.objects.select_related("evaluator").filter(pins__run=run).first()):
         return {}
-    config, found = version.config, {}
+    config, found = version.config, {PROMPT: version.config.prompt}
     paths = {
         CONFIG: version.config_path,
-        PROMPT: config.system_message,
         SEEDS: config.initial_program,
         EVALUATOR: config.evaluator,
     }

@@ -9,7 +9,7 @@ from fleet.engine.ideas import IdeaPopulation
 from fleet.engine.population import Population
 from fleet.engine.programs import Choice, Files, UnusableReplyError
 from fleet.plan import Plan
-from fleet.sandbox.skerry_contracts import STAGES
+from fleet.sandbox.skerry_contracts import fell_short
 from portal.text import shorten
 from runs.models import Evaluation
 from runs.recorder import digest_of
@@ -44,11 +44,7 @@ class Programs:
         if evaluation.valid:
             return {"traits": traits_of(files, evaluation.metrics, self._plan.features)}
         # One that only scored too little in a cheap stage works, so there is nothing to repair.
-        return (
-            {}
-            if STAGES in evaluation.metrics and evaluation.metrics.get("validity", 1) == 1
-            else {"is_broken": True}
-        )
+        return {} if fell_short(evaluation.metrics) else {"is_broken": True}
 
 
 class Ideas:

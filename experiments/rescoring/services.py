@@ -35,7 +35,7 @@ def rescore(
     if not best:
         raise InvalidArgumentError(f"Run {run.pk} has no valid candidate to re-score.")
     entry = chosen.config.initial_program
-    seed = {path: chosen.text(path) for path in (entry, *chosen.config.skerry.also_evolve)}
+    seed = chosen.seed
     with recording(run.pk) as recorder:
         rescoring = run.rescorings.create(version=chosen, is_holdout=holdout, created_by=actor)
         wanted = [_job(rescoring.rows.create(rank=0), seed, entry, None)]

@@ -19,6 +19,7 @@ from types import ModuleType
 from typing import Any
 
 STAGES = "stages"  # the metric that holds each stage's score
+NEEDED = "needed"  # and within it, the bar that the last of them missed
 Result = dict[str, Any]
 
 
@@ -28,6 +29,11 @@ class BrokenContractError(Exception):
 
 def stage_name(number: int) -> str:
     return f"evaluate_stage{number}"
+
+
+def fell_short(metrics: Mapping[str, Any]) -> bool:
+    """Whether a stage rejected the candidate only for its score."""
+    return isinstance(metrics.get(STAGES), dict) and NEEDED in metrics[STAGES]
 
 
 def call_module(module: ModuleType, contract: Mapping[str, Any], path: str, bars: Sequence[float]) -> Any:
@@ -60,25 +66,26 @@ def call_module(module: ModuleType, contract: Mapping[str, Any], path: str, bars
         scores[name] = _number(result.get("combined_score"))
         result = {**result, STAGES: scores}
         if name != steps[-1]:
-            bar = bars[place] if place < len(bars) else None
-            if reason := _rejection(result, bar, reads_validity=not is_openevolve):
+            reason, score = _fault(result, reads_validity=not is_openevolve), scores[name]
+            if not reason and score is not None and place < len(bars) and score < bars[place]:
+                scores[NEEDED] = bar = bars[place]
+                reason = (
+                    f"it scored {score:.9g} in this quick test, and needs {bar:.9g} to be evaluated in full."
+                )
+            if reason:
                 return result | {"error_info": f"Rejected by {name}: {reason}"}
             # Metrics are lost if a later stage crashes or runs out of time. Output is not.
-            print(f"[Passed {name}{'' if scores[name] is None else f' with {scores[name]:.6g}'}.]")
+            print(f"[Passed {name}{'' if score is None else f' with {score:.9g}'}.]")
     return result
 
 
-def _rejection(result: Result, bar: float | None, *, reads_validity: bool) -> str:
+def _fault(result: Result, *, reads_validity: bool) -> str:
     if result.get("error_info"):
         return str(result["error_info"])
     if reads_validity and result.get("validity", 1) != 1:
         return f"validity is {result['validity']!r:.200}, not 1."
-    if "combined_score" not in result:
-        return ""
-    if (score := _number(result["combined_score"])) is None:
+    if _number(result.get("combined_score", 0)) is None:
         return f"combined_score must be a finite number, but is {result['combined_score']!r:.200}."
-    if bar is not None and score < bar:
-        return f"it scored {score:.6g} in this quick test, and needs {bar:.6g} to be evaluated in full."
     return ""
 
 

@@ -93,8 +93,9 @@ def test_a_program_of_several_files_is_downloaded_and_scored_again(portal, tmp_p
 
     run = portal.ask("run", folder, "--model", "tuner")
     downloads = [portal.ask("results", run["id"], "--output", tmp_path / "out")[0]["paths"] for _ in range(2)]
-    (tmp_path / "best.zip").write_bytes(portal.api.get(f"runs/{run['id']}/download/").content)
+    best = Path(downloads[1][0]).parent
+    zipped = shutil.make_archive(tmp_path / "best", "zip", best.parent, best.name)
 
     assert [[Path(path).name for path in paths] for paths in downloads] == [["a.py", "b.py"]] * 2
-    for program in (Path(downloads[1][0]).parent, tmp_path / "best.zip"):
+    for program in (best, zipped):
         assert portal.ask("evaluate", folder, "--program", program)["score"] == run["best_score"] > 22

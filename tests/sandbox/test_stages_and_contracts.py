@@ -47,7 +47,7 @@ def test_a_stage_below_its_bar_ends_the_evaluation_and_says_why(make_slot):
 
     assert (rejected.valid, rejected.ran, "ran full" in rejected.output) == (False, True, False)
     assert "evaluate_stage2: it scored 0.7 in this quick test, and needs 0.75" in rejected.error
-    assert rejected.metrics["stages"] == {"evaluate_stage1": 0.5, "evaluate_stage2": 0.7}
+    assert rejected.metrics["stages"] == {"evaluate_stage1": 0.5, "evaluate_stage2": 0.7, "needed": 0.75}
     assert (passed.valid, passed.score) == (True, -3)
 
 
