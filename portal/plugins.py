@@ -4,7 +4,7 @@ import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint, entry_points
 from typing import Any, TypeVar
 
 from django.apps import AppConfig, apps
@@ -60,7 +60,7 @@ class PluginConfig(AppConfig):
 def installed_plugins() -> list[str]:
     """The entries of INSTALLED_APPS for every installed plugin. A bad one stops the start, by name."""
     found = []
-    for entry in sorted(entry_points(group="skerry.plugins"), key=lambda entry: entry.name):
+    for entry in sorted(entry_points(group="skerry.plugins"), key=_own_first):
         with blaming(entry.name, "cannot be loaded"):
             config = entry.load()
         if not (isinstance(config, type) and issubclass(config, PluginConfig)):
@@ -72,6 +72,11 @@ def installed_plugins() -> list[str]:
         _names[config] = entry.name
         found.append(f"{config.__module__}.{config.__name__}")
     return found
+
+
+def _own_first(entry: EntryPoint) -> tuple[bool, str]:
+    """So that others can build on Skerry's own, and are the ones blamed for a clash with them."""
+    return (not entry.dist or entry.dist.name != "skerry", entry.name)
 
 
 def check_plugins() -> None:

@@ -13,7 +13,7 @@ from experiments.famou.models import BACKEND, CloudExperiment, Hybrid
 from portal.models import Connection
 from portal.services import connections
 from runs.alerts.models import Kind
-from runs.alerts.registries import Monitor, Credits, Meter, Trouble, monitors, meters
+from runs.alerts.registries import Credits, Meter, Monitor, Trouble, meters, monitors
 from runs.models import ACTIVE, Run, RunState
 from runs.registries import Gauge
 

@@ -94,6 +94,9 @@ def _close_stoppages(run: Run) -> None:
 
 
 def _tell_end(run: Run) -> None:
+    run.alerts.filter(is_open=True, kind=Kind.FAILED, created_at__lt=run.ended_at or timezone.now()).update(
+        is_open=False
+    )
     if run.state == RunState.CANCELLED or run.alerts.filter(is_open=True, kind=Kind.BUDGET).exists():
         return
     if run.state == RunState.FAILED:
