@@ -111,10 +111,11 @@ def _prepared_portal(
         address, port = listener.getsockname()
         if address != "127.0.0.1":
             os.environ["SKERRY_ALLOWED_HOSTS"] = f"{address},{os.environ.get('SKERRY_ALLOWED_HOSTS', '')}"
-        operator = boot.prepare()
+        boot.load_django()
         from portal import doctor, plugins
 
         plugins.check_plugins()
+        operator = boot.prepare()
         doctor.leave_landmark()
         yield listener, f"http://{'127.0.0.1' if address == '0.0.0.0' else address}:{port}", operator
 
