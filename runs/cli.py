@@ -9,7 +9,7 @@ import click
 
 from portal.cli.client import Client, connect
 from portal.cli.output import answer, command, confirmed, notice, plain, preview_text, table, wants_json
-from portal.cli.saving import output_option, save_new
+from portal.cli.saving import new_folder, output_option, save_new
 from portal.errors import ERROR_TYPES
 
 ACTIVE = ("queued", "running")
@@ -103,9 +103,11 @@ def results(run_id: int, rank: int | None, top: int | None, output: Path) -> Non
     """Download the best programs."""
     found = connect().get(f"runs/{run_id}/results/", rank=rank, top=top)
     for result in found:
-        result["paths"] = [
-            str(save_new(output, name, [text.encode()])) for name, text in result.pop("files").items()
-        ]
+        folder, files = output, result.pop("files")
+        if len(files) > 1:  # they refer to each other by name, so it is their folder that gets a new one
+            folder = new_folder(output, next(iter(files)).partition("/")[0])
+            files = {name.partition("/")[2]: text for name, text in files.items()}
+        result["paths"] = [str(save_new(folder, name, [text.encode()])) for name, text in files.items()]
     answer(
         found,
         table(["RANK", "SCORE", "SAVED AS"], [[r["rank"], r["score"], " ".join(r["paths"])] for r in found]),

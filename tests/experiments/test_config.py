@@ -96,7 +96,7 @@ def test_a_value_is_kept_as_written_or_refused_by_its_key(place, value):
         assert f"{section}.{key} is" in str(outcome)
     else:
         assert outcome == value
-        assert not isinstance(value, bool)
+        assert isinstance(value, bool) is (key in ("layout_matters", "stages"))
 
 
 @given(st.integers(0, len(MINIMAL)), st.text(" \n\t:-[]{}&*!?|<'\"#%a1") | st.text())

@@ -12,6 +12,8 @@ def evaluate_stage1(path):
 
 def evaluate_stage2(path):
     return {"near": evaluate_stage1(path)["near"] / 1000}
+
+evaluate = evaluate_stage2
 """
 SCRIPT = """
 import json, runpy, sys
