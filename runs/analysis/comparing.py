@@ -11,7 +11,7 @@ from portal.highlighting import unified_diff
 from portal.models import User
 from runs import selectors
 from runs.analysis import setups
-from runs.analysis.course import Point, progress
+from runs.analysis.course import Point, progress_of
 from runs.models import Evaluation, Run
 from runs.registries import backend_of
 
@@ -91,8 +91,9 @@ def compare(user: User, *, runs: list[int], a: int | None = None, b: int | None 
     a = a or next((pk for pk in runs if pk != b), runs[0])
     b = b or next((pk for pk in runs if pk != a), None)
     rows, warnings = standings([found[pk] for pk in runs])
+    courses = progress_of(list(found.values()))
     return Comparison(
-        runs=[Compared(**vars(row), best=progress(found[row.id])["best"]) for row in rows],
+        runs=[Compared(**vars(row), best=courses[row.id]["best"]) for row in rows],
         warnings=warnings,
         pair=_pair(found[a], found[b]) if b else None,
     )

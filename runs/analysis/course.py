@@ -1,18 +1,25 @@
 """How the score rose against candidates, model calls, money and time."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from datetime import UTC, datetime
+from functools import reduce
 from itertools import accumulate
-from typing import NamedTuple
+from operator import or_
+from typing import Any, NamedTuple
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from runs.analysis.summaries import Part, stride_for
-from runs.models import Candidate, Run
+from runs.models import Candidate, ModelCall, Run
 from runs.recorder import add_known
 
 CHART_POINTS = 400
+
+Row = tuple[int, float | None, str, bool, datetime, datetime | None]
+Call = tuple[datetime, float | None]
 
 
 class Mark(NamedTuple):
@@ -34,24 +41,45 @@ class Course(Part):
     sample: list[Mark] = Field(default_factory=list)
     last: Mark | None = None
 
-    def take(self, run: Run, rows: QuerySet[Candidate], upto: int) -> None:
-        found = list(
-            rows.values_list("number", "score", "flag", "is_record", "created_at", "call__created_at")
-        )
-        times = (max(recorded, called or recorded) for *_, recorded, called in found)
-        clocks = list(accumulate(times, max, initial=self.clock))
-        made = run.calls.filter(created_at__gt=self.clock, created_at__lte=clocks[-1])
-        waiting = list(made.order_by("created_at", "pk").values_list("created_at", "cost"))[::-1]
+    def extend(self, run: Run, upto: int) -> None:
+        _extend_together({run.pk: self}, {run.pk: upto})
+
+    def add(self, rows: list[Row], clocks: list[datetime], waiting: list[Call], upto: int) -> None:
+        """`clocks` has the time before the first row and then at each. `waiting` has the latest call first."""
         stride, calls, cost = stride_for(upto, CHART_POINTS), self.calls, self.cost
         self.sample = [mark for mark in self.sample if mark.number % stride == 0]
-        for (number, score, flag, is_record, *_), clock in zip(found, clocks[1:], strict=True):
+        for (number, score, flag, is_record, _, _), clock in zip(rows, clocks[1:], strict=True):
             while waiting and waiting[-1][0] <= clock:
                 calls, cost = calls + 1, add_known(cost, waiting.pop()[1])
             if is_record or number % stride == 0 or number == upto - 1:
                 self.last = Mark(number, None if flag else score, clock.timestamp(), calls, cost)
                 self.records += [self.last] * is_record
                 self.sample += [self.last] * (number % stride == 0)
-        self.clock, self.calls, self.cost = clocks[-1], calls, cost
+        self.upto, self.clock, self.calls, self.cost = upto, clocks[-1], calls, cost
+
+
+def _extend_together(courses: dict[int, Course], ends: dict[int, int]) -> None:
+    """By run id. It takes two queries, however many runs there are."""
+    spans = [Q(run=pk, number__gte=it.upto, number__lt=ends[pk]) for pk, it in courses.items()]
+    facts = ("number", "score", "flag", "is_record", "created_at", "call__created_at")
+    rows = _by_run(Candidate.objects.filter(reduce(or_, spans)), facts)
+    clocks = {}
+    for pk, course in courses.items():
+        rows[pk].sort()
+        times = (max(recorded, called or recorded) for *_, recorded, called in rows[pk])
+        clocks[pk] = list(accumulate(times, max, initial=course.clock))
+    spans = [Q(run=pk, created_at__gt=times[0], created_at__lte=times[-1]) for pk, times in clocks.items()]
+    calls = _by_run(ModelCall.objects.filter(reduce(or_, spans)), ("created_at", "cost"))
+    for pk, course in courses.items():
+        waiting = sorted(calls[pk], key=lambda call: (call[0], call[1] or 0), reverse=True)
+        course.add(rows[pk], clocks[pk], waiting, ends[pk])
+
+
+def _by_run(rows: QuerySet[Any], names: Sequence[str]) -> defaultdict[int, list[Any]]:
+    grouped = defaultdict(list)
+    for row in rows.values_list("run", *names):
+        grouped[row[0]].append(row[1:])
+    return grouped
 
 
 class Point(TypedDict):
@@ -71,7 +99,18 @@ class Progress(TypedDict):
 
 def progress(run: Run) -> Progress:
     """Every record and then the latest candidate, over an even sample of all."""
-    course, start = Course.current(run), run.created_at.timestamp()
+    return progress_of([run])[run.pk]
+
+
+def progress_of(runs: Sequence[Run]) -> dict[int, Progress]:
+    """By run id, for one run or a few dozen."""
+    courses = Course.saved_for(runs)
+    _extend_together(courses, {run.pk: courses[run.pk].within_reach(run) for run in runs})
+    return {run.pk: _progress(run, courses[run.pk]) for run in runs}
+
+
+def _progress(run: Run, course: Course) -> Progress:
+    start = run.created_at.timestamp()
 
     def point(number: int, score: float | None, at: float, calls: int | None, cost: float | None) -> Point:
         seconds = round(max(0, at - start), 3)

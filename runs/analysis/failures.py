@@ -4,12 +4,12 @@ import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 from pydantic import Field
 
 from portal.text import shorten
 from runs.analysis.summaries import Part, View
-from runs.models import Candidate, Flag, Run
+from runs.models import Flag, Run
 
 MOST_CAUSES = 100
 """Past this, new causes are told apart only by their first word, and past twice this not at all."""
@@ -50,7 +50,8 @@ class Causes(Part):
     name = "causes"
     causes: dict[str, Cause] = Field(default_factory=dict)
 
-    def take(self, run: Run, rows: QuerySet[Candidate], upto: int) -> None:
+    def extend(self, run: Run, upto: int) -> None:
+        rows, self.upto = self.next_rows(run, upto), upto
         failed, causes = rows.filter(Q(score=None) | ~Q(flag="")), self.causes
         for number, error, flag in failed.values_list("number", "error", "flag"):
             line, name = cause_of(f"Set aside: {Flag(flag).label.lower()}" if flag else error)

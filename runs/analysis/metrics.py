@@ -5,12 +5,11 @@ from array import array
 from collections.abc import Iterator
 from typing import Any
 
-from django.db.models import QuerySet
 from pydantic import Field, PrivateAttr
 
 from portal.errors import InvalidArgumentError
 from runs.analysis.summaries import Part, View
-from runs.models import SET_ASIDE, Candidate, Run
+from runs.models import SET_ASIDE, Run
 
 SCORE, SECONDS = "score", "evaluation_seconds"
 MOST_METRICS = 64
@@ -29,8 +28,9 @@ class Columns(Part):
     _fresh: "dict[str, array[float]]" = PrivateAttr(default_factory=dict)
     _first: int = 0
 
-    def take(self, run: Run, rows: QuerySet[Candidate], upto: int) -> None:
-        first, blank = self.upto, array("d", [math.nan]) * (upto - self.upto)
+    def extend(self, run: Run, upto: int) -> None:
+        rows, first, self.upto = self.next_rows(run, upto), self.upto, upto
+        blank = array("d", [math.nan]) * (upto - first)
         fresh = {name: array("d", blank) for name in self.names}
         found = rows.order_by("number", "evaluations__pk").values_list(
             "number", "standing", "evaluations__purpose", "evaluations__seconds", "evaluations__metrics"

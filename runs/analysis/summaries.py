@@ -1,11 +1,12 @@
 """Running totals over a run's candidates. A worker saves them, and a reader adds the few that came since."""
 
+from collections.abc import Sequence
 from typing import ClassVar, Self
 
 from django.db.models import OuterRef, QuerySet, Subquery
 from pydantic import BaseModel, Field
 
-from runs.models import Candidate, Run
+from runs.models import Candidate, Run, Summary
 
 MOST_TO_ADD = 3000
 """How many candidates a request reads. Where a worker is further behind, a view says what it covers."""
@@ -18,24 +19,31 @@ class Part(BaseModel):
     """A release that changes a part deletes all summaries in a migration, and sets `Run.summarised` to 0."""
     upto: int = 0
 
-    def take(self, run: Run, rows: QuerySet[Candidate], upto: int) -> None:
-        """Add these candidates, numbered from `self.upto` to just below `upto`."""
+    def extend(self, run: Run, upto: int) -> None:
+        """Add the candidates from `self.upto` to just below `upto`, and move `self.upto` there."""
         raise NotImplementedError
 
-    def extend(self, run: Run, upto: int) -> None:
-        self.take(run, run.candidates.filter(number__gte=self.upto, number__lt=upto).order_by("number"), upto)
-        self.upto = upto
+    def next_rows(self, run: Run, upto: int) -> QuerySet[Candidate]:
+        return run.candidates.filter(number__gte=self.upto, number__lt=upto).order_by("number")
+
+    def within_reach(self, run: Run) -> int:
+        return max(self.upto, min(run.candidate_count, self.upto + MOST_TO_ADD))
+
+    @classmethod
+    def saved_for(cls, runs: Sequence[Run]) -> dict[int, Self]:
+        latest = Summary.objects.filter(run=OuterRef("pk"), part=cls.name).order_by("-upto").values("content")
+        found = Run.objects.filter(pk__in=[run.pk for run in runs]).values_list("pk", Subquery(latest[:1]))
+        saved = {pk: cls.model_validate_json(bytes(content)) for pk, content in found if content}
+        return {run.pk: saved.get(run.pk) or cls() for run in runs}
 
     @classmethod
     def saved(cls, run: Run) -> Self:
-        rows = run.summaries.filter(part=cls.name, upto__lte=run.candidate_count).order_by("-upto")
-        content = rows.values_list("content", flat=True).first()
-        return cls.model_validate_json(bytes(content)) if content else cls()
+        return cls.saved_for([run])[run.pk]
 
     @classmethod
     def current(cls, run: Run) -> Self:
         part = cls.saved(run)
-        part.extend(run, min(run.candidate_count, part.upto + MOST_TO_ADD))
+        part.extend(run, part.within_reach(run))
         return part
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef
 from pydantic import BaseModel, Field
 
 from portal.text import shorten
@@ -78,7 +78,8 @@ class Tallies(Part):
     islands: dict[str, Tally] = Field(default_factory=dict)
     climbs: dict[str, Climb] = Field(default_factory=dict)
 
-    def take(self, run: Run, rows: QuerySet[Candidate], upto: int) -> None:
+    def extend(self, run: Run, upto: int) -> None:
+        rows, self.upto = self.next_rows(run, upto), upto
         earlier = Candidate.objects.filter(call=OuterRef("call"), number__lt=OuterRef("number"))
         for row in rows.annotate(before=parent_score(), shares_call=Exists(earlier)).values_list(
             *("number", "score", "flag", "is_record", "origin", "edit", "island", "before", "shares_call"),

@@ -102,13 +102,15 @@ def test_a_later_page_of_the_leaderboard_is_judged_against_the_leader(api, exper
     assert ([(row.rank, row.evaluator) for row in board.results], len(board.warnings)) == ([(2, "B")], 1)
 
 
-def test_the_leaderboards_queries_do_not_grow_with_runs(client, experiment, launch):
+def test_queries_do_not_grow_with_runs(client, experiment, launch):
     counts = []
-    for more in (1, 4):
+    for more in (2, 3):
         for score in range(more):
             launch(score, ["evaluator.py"])
+        ids = ",".join(str(run.pk) for run in Run.objects.all())
         with CaptureQueriesContext(connection) as queries:
             assert client.get(f"/experiments/{experiment.pk}/leaderboard/").status_code == 200
+            assert client.get(f"/compare/?runs={ids}").status_code == 200
         counts.append(len(queries))
 
     assert counts[0] == counts[1]

@@ -85,14 +85,14 @@ def test_summaries_stay_true_as_candidates_are_flagged_replaced_renumbered_and_r
 
 
 def test_a_change_while_a_worker_reads_keeps_its_summary_from_being_saved(team, small_steps, monkeypatch):
-    run, take = build(team, 10), failures.Causes.take
+    run, extend = build(team, 10), failures.Causes.extend
 
-    def take_then_flag(*arguments):
-        take(*arguments)
+    def extend_then_flag(*arguments):
+        extend(*arguments)
         with recording(run.pk) as recorder:
             recorder.flag([0], Flag.BANNED)
 
-    monkeypatch.setattr(failures.Causes, "take", take_then_flag)
+    monkeypatch.setattr(failures.Causes, "extend", extend_then_flag)
 
     assert not summarising.step(run.pk)
     assert not run.summaries.exists()
