@@ -45,7 +45,7 @@ class Course(Part):
         _extend_together({run.pk: self}, {run.pk: upto})
 
     def add(self, rows: list[Row], clocks: list[datetime], waiting: list[Call], upto: int) -> None:
-        """`clocks` has the time before the first row and then at each. `waiting` has the latest call first."""
+        """`clocks` has the time before the first row and then at each. `waiting` is latest first."""
         stride, calls, cost = stride_for(upto, CHART_POINTS), self.calls, self.cost
         self.sample = [mark for mark in self.sample if mark.number % stride == 0]
         for (number, score, flag, is_record, _, _), clock in zip(rows, clocks[1:], strict=True):
