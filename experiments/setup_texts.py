@@ -37,12 +37,7 @@ def evaluators(runs: Sequence[Run]) -> dict[int, str]:
 def _scoring_files(version: Version) -> dict[str, str]:
     """Any file can bear on a score, but for those that only steer the search."""
     config = version.config
-    steering = {
-        version.config_path,
-        config.system_message,
-        config.initial_program,
-        *config.skerry.also_evolve,
-    }
+    steering = {version.config_path, config.system_message, *config.evolved}
     files = sorted(version.evaluator.files.items())
     return {path: stored["digest"] for path, stored in files if path not in steering - {config.evaluator}}
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ideasearch.models import TextSearch
-from runs.analysis.setups import EVALUATOR, PROMPT, SEEDS, SETTINGS, Setup, settings_text
+from runs.analysis.setups import CONFIG, EVALUATOR, PROMPT, SEEDS, Setup, settings_text
 from runs.models import Run
 
 
@@ -15,7 +15,7 @@ def texts(run: Run) -> dict[str, str]:
     return {
         PROMPT: "\n\n".join(filter(None, [recipe.system_prompt, recipe.prologue, recipe.epilogue])),
         SEEDS: "\n---\n".join(recipe.seeds),
-        SETTINGS: settings_text(recipe.model_dump(mode="json", exclude=apart)),
+        CONFIG: settings_text(recipe.model_dump(mode="json", exclude=apart)),
         EVALUATOR: f"Blueprint {recipe.evaluator_blueprint_id}"
         if recipe.evaluator_blueprint_id
         else recipe.evaluator,

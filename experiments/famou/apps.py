@@ -8,10 +8,11 @@ class FamouConfig(PluginConfig):
     api_urls = "experiments.famou.api"
 
     def ready(self) -> None:
-        from experiments.famou import accounts, alerting, backend, deleting, reading, tabs
+        from experiments.famou import accounts, alerting, backend, deleting, reading, setup_texts, tabs
         from experiments.famou.models import BACKEND
         from experiments.launchers import launchers
         from portal.registries import MenuItem, Sweep, connection_kinds, menu, sweeps
+        from runs.analysis.setups import setups
         from runs.registries import Describer, Starter, backends, describers, starters
         from runs.upkeep.parts import deletion_parts
 
@@ -19,6 +20,7 @@ class FamouConfig(PluginConfig):
         launchers.register(BACKEND, backend.LAUNCHER)
         connection_kinds.register(BACKEND, accounts.CONNECTION_KIND)
         describers.register(BACKEND, Describer(reading.facts))
+        setups.register(BACKEND, setup_texts.SETUP)
         sweeps.register(BACKEND, Sweep(backend.sweep))
         menu.register(BACKEND, MenuItem("Famou", "cloud", "famou", 40))
         summary = "Follow and manage an experiment that was started on Famou's website or with famou-ctl."

@@ -36,7 +36,7 @@ def put(store, pick, key):
     found = FoundCandidate(
         *(
             str(key),
-            {"a.py": str(pick.randrange(30))},
+            {"a.py": str(pick.randrange(300))},
             score,
             pick.choice("ab"),
             pick.choice(["bad 1", "bad 2"]),
@@ -71,7 +71,7 @@ def test_summaries_stay_true_as_candidates_are_flagged_replaced_renumbered_and_r
     ]
     for change in pick.sample(changes * 2, len(changes) * 2):
         with recording(run.pk) as recorder:
-            for key in range(keys, keys := keys + 4):
+            for key in range(keys, keys := keys + (4 if keys else 25)):
                 put(Store(recorder.run), pick, key)
         catch_up(run)
         with recording(run.pk) as recorder:
