@@ -8,7 +8,7 @@ from typing import Any
 
 from asgiref.sync import sync_to_async
 from django.db import Error as DatabaseError
-from django.db import connection
+from django.db import close_old_connections
 
 from experiments.famou.hybrid import supervising
 from experiments.famou.hybrid.exchange import Exchange
@@ -68,11 +68,8 @@ async def evaluate(run_id: int, lease: Lease) -> None:
     name = hybrid.experiment.filename
 
     def turn(report: Report) -> Answer:
-        try:
-            return Exchange(run_id, lease).turn(report)
-        except DatabaseError:
-            connection.close()
-            raise
+        close_old_connections()  # after a restart of the database, each thread's is dead
+        return Exchange(run_id, lease).turn(report)
 
     async def score(work: Work) -> Outcome:
         job = Job(
