@@ -42,7 +42,7 @@ async def drive(run_id: int, lease: Lease) -> None:
     except Exception as error:
         await sync_to_async(ledger.fail)(_explained(error))
     else:
-        await sync_to_async(ledger.end)()
+        await sync_to_async(ledger.clock)()
 
 
 def _explained(error: BaseException) -> SkerryError:
@@ -99,10 +99,15 @@ class Driver:
         ledger = self._ledger
         last_news = last_refresh = time.monotonic()
         # Calls in flight are paid for, so their answers are kept even once the run is paused or has failed.
-        while self._calls or (self._may_go_on() and (ledger.pending or not ledger.ending)):
+        while self._calls or self._may_go_on():
             failure = await self._start_calls()
+            if is_over := bool(ledger.ending) and not (self._calls or ledger.pending):
+                await sync_to_async(ledger.end)()
+                if not self._may_go_on():
+                    return
             quiet = time.monotonic() - last_news
-            await self._wait(jobs.poll_delay(quiet) if ledger.pending or self._ready else REFRESH_SECONDS)
+            is_expecting = ledger.pending or self._ready or is_over
+            await self._wait(jobs.poll_delay(quiet) if is_expecting else REFRESH_SECONDS)
             answers, failed, errors = self._collect()
             warnings, self._warnings = self._warnings, []
             if await sync_to_async(ledger.exchange)(answers, warnings, failed):

@@ -15,6 +15,7 @@ from fleet.models import Job, Search
 from fleet.providers.base import Proposal, Request
 from fleet.purse import Purse
 from fleet.strategies import strategy_of
+from fleet.trust import reviewing
 from portal import leases
 from portal.errors import InvalidArgumentError, SkerryError
 from portal.limits import CANDIDATE_BYTES
@@ -126,7 +127,7 @@ class Ledger:
         leases.check(self._lease)
         self._notice(Run.objects.get(pk=self.run.pk))
         if self.seconds - self._clocked > CLOCK_SECONDS:
-            self._clock()
+            self.clock()
         if self.pending and jobs.waiting().filter(search=self.search).exists():
             jobs.wake_a_worker()
 
@@ -137,15 +138,24 @@ class Ledger:
                 recorder.fail(failure)
 
     def end(self) -> None:
+        """A search that is over stays running while its winners are checked, so call this until it ends."""
+        if reviewing.is_waiting(self.run.pk):
+            return
         with recording(self.run.pk) as recorder:
             self._enter(recorder)
-            self._clock()
-            if self.run.state in ACTIVE and (ending := self.ending) and not self.pending:
+            if self.run.state not in ACTIVE or self.pending or not (ending := self.ending):
+                return
+            flagged = self.run.flagged_count
+            is_settled = ending.state != RunState.COMPLETED or reviewing.conclude(recorder)
+            if self.run.flagged_count != flagged:
+                replay.forget_flagged(self.run, self.population)
+            if is_settled and (ending := self.ending):  # a flag may have taken back the target score
+                self.clock()
                 endings.conclude(
                     recorder, ending, needs_a_valid_proposal=self.strategy.fails_without_a_valid_proposal
                 )
 
-    def _clock(self) -> None:
+    def clock(self) -> None:
         self._clocked = self.seconds
         Search.objects.filter(pk=self.run.pk).update(seconds_run=self._clocked)
 

@@ -27,6 +27,7 @@ _RUNNER_FILES = [f"skerry_{name}.py" for name in ("runner", "values", "candidate
 _SUPERVISOR = "import sys; sys.path.insert(0, sys.argv[1]); from fleet.sandbox.supervisor import main; main()"
 _SUPERVISOR_VARIABLES = ("PATH", "HOME", "PYTHONPATH", "LANG", "LC_ALL", *GPU_VARIABLES)
 _MAX_SCRATCH_NAME = 45  # multiprocessing puts sockets below it, and their paths end at 104 bytes
+_WATCH_SECONDS = 1  # so that being watched does not push a candidate over its time limit
 _SPARE_SECONDS = 600  # for copying a large folder; the supervisor enforces the real limit
 # Parts of messages that differ from one evaluation to the next.
 _ACCIDENTS = re.compile(
@@ -73,6 +74,7 @@ class Slot:
         if entry not in files or not all(map(_stays_inside, files)):
             return Outcome(error="The candidate's files must have relative names and include its entry.")
         seconds = self.spec.limits.seconds if seconds is None else seconds
+        seconds += _WATCH_SECONDS if fresh else 0
         request = {"files": dict(files), "entry": entry, "seconds": seconds, "watched": fresh, "bars": bars}
         try:
             if fresh or self._supervisor is None or self._supervisor.poll() is not None:

@@ -43,7 +43,7 @@ class Checked:
         sample = self.sample
         count, valid = len(sample.repeats), sample.valid
         if not count:
-            return "Not repeated"
+            return "No repeats"
         times = {1: "once", 2: "twice"}.get(count, f"{count} times")
         if sample.is_exact:
             return f"Repeated {times}, with the same score"

@@ -18,7 +18,7 @@ def is_reviewed(run: Run) -> bool:
 def facts(run: Run) -> list[Fact]:
     if not is_reviewed(run):
         is_remote = Search.objects.filter(pk=run.pk, evaluator__is_remote=True).exists()
-        return [Fact("The best", "Not repeated, since remote evaluations are paid for")] * is_remote
+        return [Fact("The best", "No repeats, since remote evaluations are paid for")] * is_remote
     url, found = reverse("run-tab", args=[run.pk, "winners"]), []
     for best in selectors.checked(run.candidates.filter(number__in=[run.best_number])):
         found.append(Fact("The best", best.summary, url))
@@ -37,4 +37,6 @@ def _tab(request: HttpRequest, run: Run) -> dict[str, Any]:
     }
 
 
-TAB = RunTab("Winners", "trust/winners.html", _tab, is_reviewed, position=15, live=True)
+TAB = RunTab(
+    "Winners", "trust/winners.html", _tab, is_reviewed, position=15, live=True, head="trust/_head.html"
+)

@@ -128,7 +128,7 @@ def test_a_workers_fault_flags_nothing_and_is_told(run, settle):
 
     settle(run, lambda text, job: {"fault": "The disk is full."})
 
-    assert (flags(run), showing.facts(run)[0].value) == ({}, "Not repeated")
+    assert (flags(run), showing.facts(run)[0].value) == ({}, "No repeats")
     assert "The disk is full." in run.events.get(level="warning").message
 
 
