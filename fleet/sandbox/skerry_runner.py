@@ -160,7 +160,7 @@ def put_in_place(request: dict[str, Any], evolved: Sequence[str]) -> str:
             shutil.copyfile(given, place)
         if given == Path(request["path"]):
             path, modules_in = str(place), str(place.parent)
-    if modules_in:
+    if modules_in and modules_in not in sys.path:
         sys.meta_path.insert(0, CandidateModules(modules_in))
     return path
 
