@@ -40,7 +40,7 @@ def due() -> QuerySet[DiscardedFile]:
 
 def free_some() -> None:
     names = set(due().values_list("name", flat=True)[:AT_ONCE])
-    used = {name for users in file_users.values() for name in users.among(names)}
+    used = {name for users in file_users.values() for name in users.among(names)} if names else set()
     if names and deleting.is_held_back():
         return
     for name in names:

@@ -6,7 +6,7 @@ from django.db import transaction
 from django.db.models import F
 
 from experiments.famou import logs
-from experiments.famou.models import BACKEND, DELETED, EVALUATOR_LEASES, CloudExperiment, Hybrid, Order
+from experiments.famou.models import DELETED, EVALUATOR_LEASES, CloudExperiment, Hybrid, Order
 from portal import leases
 from runs.models import ENDED, Run
 from runs.upkeep.parts import DeletionPart
@@ -41,4 +41,4 @@ def _detach(run: Run) -> None:
         transaction.on_commit(partial(leases.revoke, f"{prefix}{run.pk}"))
 
 
-PART = DeletionPart(lambda run: run.backend == BACKEND, _obstacle, _is_beyond_reach, _warning, _detach)
+PART = DeletionPart(lambda run: hasattr(run, "famou"), _obstacle, _is_beyond_reach, _warning, _detach)

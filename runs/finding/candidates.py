@@ -1,5 +1,6 @@
 """A run's candidates, filtered and sorted. Pages, the API and exports all ask here."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,6 +22,7 @@ from runs.selectors import ORDERINGS
 FEW = 4000
 """Up to so many matches are fetched and sorted here. Among more, a page's worth is soon met in an index."""
 MOST_WORDS = 20
+HIGHEST = sys.float_info.max
 _AS_BYTES = bytes.maketrans(b"01", b"\0\1")
 
 
@@ -159,7 +161,7 @@ class Matches:
     def _few(self) -> list[tuple[float, int]] | None:
         if self._members.bit_count() > FEW:
             return None
-        low, high = self._bounds or (UNSCORED, float("inf"))
+        low, high = self._bounds or (UNSCORED, HIGHEST)
         rows = self.run.candidates.values_list("standing", "number")
         found = (
             row for part in slices(self._in_number_order(None, True)) for row in rows.filter(number__in=part)
@@ -183,11 +185,11 @@ def _bounds(query: dict[str, Any]) -> tuple[float, float] | None:
     low, high = query["min_score"], query["max_score"]
     if low is not None or high is not None:
         least = SET_ASIDE * 0.99
-        high = UNSCORED if query["valid"] is False else -UNSCORED if high is None else high
+        high = UNSCORED if query["valid"] is False else HIGHEST if high is None else high
         return (least if low is None else max(low, least), high)
     if query["valid"] is None:
         return None
-    return (SET_ASIDE, -UNSCORED) if query["valid"] else (UNSCORED, UNSCORED)
+    return (SET_ASIDE, HIGHEST) if query["valid"] else (UNSCORED, UNSCORED)
 
 
 def _members(run: Run, query: dict[str, Any]) -> int:
