@@ -11,7 +11,7 @@ from portal.celery import Queue, app
 
 @app.task(name="fleet.search")
 def search(run_id: int) -> None:
-    carrier.carry(services.lease_name(run_id), partial(driver.drive, run_id))
+    carrier.carry(services.lease_name(run_id), partial(driver.drive, run_id), winds_down=True)
 
 
 @app.task(name="fleet.evaluate")
