@@ -16,6 +16,7 @@ from fleet.ledger import Answer, Ledger
 from fleet.plan import Model
 from fleet.providers.base import Proposal, Propose, Request, providers
 from fleet.roster import Roster
+from portal import leaving
 from portal.errors import BackendError, SkerryError
 from portal.leases import LeaseLostError
 from portal.models import Lease
@@ -117,7 +118,7 @@ class Driver:
                 await sync_to_async(self._refresh)(failure or next(iter(errors), None))
 
     def _may_go_on(self) -> bool:
-        return self._ledger.run.state in ACTIVE and not self._is_outdated
+        return self._ledger.run.state in ACTIVE and not (self._is_outdated or leaving.is_announced())
 
     def _refresh(self, failure: SkerryError | None) -> None:
         """A withdrawn address or a deleted connection fails the run. A new key is left to the next driver."""
