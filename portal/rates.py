@@ -70,7 +70,7 @@ def locked_out(request: HttpRequest, *_: Any) -> HttpResponse:
 
 
 def _too_many(request: HttpRequest, reason: str, wait: int) -> HttpResponse:
-    context = admin.site.each_context(request) | {"title": "Please wait", "reason": reason}
-    response = render(request, "portal/sign_in_refused.html", context, status=429)
+    context = admin.site.each_context(request) | {"title": "Please wait", "error": reason}
+    response = render(request, "portal/signed_out.html", context, status=429)
     response["Retry-After"] = str(wait)
     return response

@@ -130,4 +130,5 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 def _problem(request: HttpRequest, error: SkerryError, status: int) -> HttpResponse:
     title = {403: "Not allowed", 404: "Not found"}.get(status, "That did not work")
-    return show(request, "portal/problem.html", title, status=status, error=error)
+    template = "portal/problem.html" if request.user.is_authenticated else "portal/signed_out.html"
+    return show(request, template, title, status=status, error=error)

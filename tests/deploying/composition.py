@@ -16,6 +16,7 @@ import yaml
 
 from tests.conftest import missing
 from tests.live import SKERRY, Portal, eventually
+from tests.servers import PostgreSQL
 
 ROOT = Path(__file__).resolve().parents[2]
 PUBLIC_URL = "https://skerry.test"
@@ -27,8 +28,8 @@ def free_ports(count):
         return [listener.getsockname()[1] for listener in listeners]
 
 
-def require(program, path=None):
-    return shutil.which(program, path=path) or missing(program)
+def require(program):
+    return shutil.which(program) or missing(program)
 
 
 def check_out(folder):
@@ -55,10 +56,9 @@ class Composition:
         assert config.returncode == 0, config.stderr
         self.services = yaml.safe_load(config.stdout)["services"]
         self.port, self._postgres_port, self.redis_port = free_ports(3)
-        postgres = sorted(Path("/usr/lib/postgresql").glob("*/bin"))[-1:]
-        self._path = os.pathsep.join(map(str, [SKERRY.parent, *postgres, os.environ["PATH"]]))
-        for program in ("initdb", "redis-server"):
-            require(program, self._path)
+        postgres = PostgreSQL.programs() or missing("PostgreSQL")
+        self._path = os.pathsep.join(map(str, [SKERRY.parent, postgres, os.environ["PATH"]]))
+        require("redis-server")
         self._database_owner = "postgres" if os.getuid() == 0 else None  # it refuses to run as root
         self._data = Path(tempfile.mkdtemp(prefix="skerry-compose-"))
 
