@@ -11,6 +11,7 @@ from django.conf import settings
 
 from fleet.sandbox import Outcome
 from fleet.sandbox.slot import STOPPED
+from fleet.sandbox.supervisor import DIED
 from portal.errors import NetworkError
 from portal.limits import MB
 
@@ -52,9 +53,10 @@ def with_second_chance(evaluate: Callable[[], Outcome], *, clear_up: Callable[[]
 
 
 def _is_suspect(outcome: Outcome) -> bool:
-    return not outcome.valid and (
-        outcome.error.startswith(STOPPED) or _NO_SPACE in outcome.error + outcome.output or disk_is_full()
-    )
+    if outcome.valid:
+        return False
+    has_died = STOPPED in outcome.error or DIED in outcome.error
+    return has_died or _NO_SPACE in outcome.error + outcome.output or disk_is_full()
 
 
 def _require_room(clear_up: Callable[[], None]) -> None:

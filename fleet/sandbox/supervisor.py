@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from fleet.sandbox.broker import Broker
 
 LINUX = sys.platform == "linux"
+DIED = "The evaluator's process ended unexpectedly."
 _MAX_RESULT_BYTES = 8 * MB
 _CHECK_SECONDS = 0.05
 
@@ -257,7 +258,7 @@ class Supervisor:
         with contextlib.suppress(ConnectionError):
             if so_far < MB and (chunk := self.control.recv(1 << 16)):
                 return chunk
-        raise StoppedError("The evaluator's process ended unexpectedly.")
+        raise StoppedError(DIED)
 
 
 def _parse_report(line: bytes) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import os
 import random
 import time
 from dataclasses import dataclass, field
@@ -53,6 +54,7 @@ def run(stack, *, names, count, seed, burst, bound, length, say):
                     seconds, last = _recover(work, doubted)
                     report.recoveries.append((name, round(seconds, 1)))
                     line += f": all moving after {seconds:.1f} s, lastly {last}"
+                    line += f" (load {os.getloadavg()[0]:.0f})"
                     if seconds > bound:
                         report.breaches.append(
                             f"After fault {number}, {name}, {last} stood for {seconds:.0f} s."

@@ -220,7 +220,8 @@ class Shared(Stack):
                 if (push := re.search(rb'\] "LPUSH" "(.*?)" "(.*)"', line)) and push[2] not in seen:
                     seen.add(push[2])
                     queue, message = (codecs.escape_decode(part)[0] for part in push.groups())
-                    client.lpush(queue, message, message)
+                    for _ in range(2):
+                        client.lpush(queue, message)
         return len(seen)
 
 
