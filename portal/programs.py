@@ -63,6 +63,8 @@ def _work(queue: Queue) -> None:
         queues=[queue.value, *map(labelled_queue, labels)],
         pool_cls=pool,
         concurrency=concurrency,
+        # On Celery's event loop, a busy pool of processes may take no more tasks once Redis has restarted.
+        use_eventloop=False if pool == "prefork" else None,
         quiet=True,
         without_gossip=True,
         without_heartbeat=True,
