@@ -208,6 +208,7 @@ class ExperimentViewSet(ScopedViewSet[Experiment]):
         )
         launcher = launchers.named(values["backend"] or "fleet")
         version, options = experiment.version(values["version"]), read_form(launcher.options_form, data)
+        options["start_from"] = values["start_from"]
         wanted = {"version": version, "launcher": launcher, "name": values["name"], "options": options}
         if dry_run:
             return Response(services.preview(actor=actor(request), **wanted).as_document())

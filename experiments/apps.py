@@ -12,12 +12,14 @@ class ExperimentsConfig(PluginConfig):
         from experiments.launchers import launchers
         from portal.registries import Demo, MenuItem, demos, menu
         from runs.analysis.setups import setups
+        from runs.forking import offers
         from runs.registries import Describer, Starter, describers, starters
         from runs.takeaway.winner import KitMaker, kit_makers
 
         launchers.register("fleet", on_fleet.ON_FLEET)
         describers.register("experiment", Describer(selectors.describe, position=0))
         setups.register("experiment", setup_texts.SETUP)
+        offers.register("experiments", selectors.FORK_OFFER)
         demos.register("circle packing", Demo(services.launch_demo))
         menu.register(
             "experiments", MenuItem("Experiments", "science", "admin:experiments_experiment_changelist", 20)

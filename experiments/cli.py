@@ -18,6 +18,7 @@ from experiments.folders import Folder, SeveralConfigsError, default_name
 from experiments.foreign import serving
 from experiments.foreign.keys import without_keys
 from experiments.programs import read_program
+from fleet.money.cli import CAP_OPTIONS, price_option
 from portal.archives import write_tar
 from portal.cli.client import Client, connect, given
 from portal.cli.output import answer, can_ask, command, confirmed, notice, plain, preview_text, table
@@ -25,6 +26,12 @@ from portal.errors import AuthError, InvalidArgumentError
 from runs.cli import Document, dry_run_option, follow, yes_option
 
 SEED_WAIT_SECONDS = 10
+
+start_from_option = click.option(
+    "--start-from",
+    metavar="RUN[:N],...",
+    help="Fork: these candidates replace the seed. RUN alone is its best.",
+)
 
 
 def folder_options(function: Callable[..., None]) -> Callable[..., None]:
@@ -112,10 +119,18 @@ def evaluate(program: Path | None, timeout: float | None, **source: Any) -> None
 @folder_options
 @click.option("--name", help="The run's name.")
 @click.option("--backend", default="fleet", show_default=True, help="fleet or famou.")
-@click.option("--model", metavar="NAME", help="A model, or tuner: no language model, and free.")
+@click.option(
+    "--model",
+    "models",
+    multiple=True,
+    metavar="NAME",
+    help="A model, or tuner: no language model, and free. Several share the calls.",
+)
 @click.option("--connection", type=int, metavar="ID", help="The team's connection to the model or cloud.")
 @click.option("--base-url", metavar="URL", help="Or this address, with OPENAI_API_KEY or FAMOU_API_KEY.")
 @click.option("--save-connection", is_flag=True, help="Keep that address and key for the team.")
+@price_option(", with a key of your own")
+@start_from_option
 @click.option("--max-candidates", type=int, metavar="N", help="Default: max_iterations times the islands.")
 @click.option("--concurrency", type=int, metavar="N", help="Model calls at once.")
 @click.option("--seed", type=int, metavar="N", help="Reproduces a run at concurrency 1.")
@@ -142,6 +157,8 @@ def run(
     **options: Any,
 ) -> None:
     """Evolve the program of FOLDER, and follow the run. Ctrl-C leaves it running."""
+    options["model"], *others = options.pop("models") or [None]
+    options["other_models"] = others or None
     entries = entry_points(group="skerry.launches", name=options["backend"])
     kind: type[Launch] = next((entry.load() for entry in entries), Launch)
     with ExitStack() as stack:
@@ -154,6 +171,9 @@ def run(
             return answer(launched, f"Dry run\n{preview_text(launched)}")
         notice(f"Run {launched['id']}: {launched['url']}")
         return launch.attend(client, launched, wait=not no_wait)
+
+
+run.params += CAP_OPTIONS
 
 
 class Launch:
@@ -215,11 +235,13 @@ class FleetLaunch(Launch):
 
 
 def upload(
-    folder: Path, config: str | None, team: str | None, experiment: str | None
+    folder: Path, config: str | None, team: str | None, experiment: str | None, *, needs_workers: bool = True
 ) -> tuple[Client, Document]:
     """Send a folder, or an archive of one. What is left out never leaves this machine."""
     with ExitStack() as stack:
-        return _send(read_folder(stack, folder, config), folder, experiment, team, needs_workers=True)
+        return _send(
+            read_folder(stack, folder, config), folder, experiment, team, needs_workers=needs_workers
+        )
 
 
 def _send(

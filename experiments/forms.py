@@ -1,21 +1,9 @@
-from typing import Any
-
 from django import forms
 
 from experiments import bundled
 from experiments.config import WEEK_SECONDS
-
-
-class TextField(forms.CharField):
-    """A file's text, kept as typed apart from the line ends that browsers add."""
-
-    widget = forms.Textarea(attrs={"rows": 28, "spellcheck": "false", "wrap": "off"})
-
-    def __init__(self, **options: Any) -> None:
-        super().__init__(strip=False, required=False, **options)
-
-    def to_python(self, value: Any) -> str:
-        return (super().to_python(value) or "").replace("\r\n", "\n")
+from portal.forms import TextField
+from runs.forking import start_from_field
 
 
 class VersionForm(forms.Form):
@@ -54,7 +42,8 @@ class FileQuery(VersionForm):
 
 class EditForm(forms.Form):
     path = forms.CharField(max_length=1024, label="File name")
-    text = TextField(label="Content")
+    text = TextField("", 28, label="Content")
+    text.widget.attrs["wrap"] = "off"
     delete = forms.BooleanField(required=False, label="Delete this file instead")
     based_on = forms.IntegerField(
         required=False,
@@ -72,7 +61,7 @@ class EditForm(forms.Form):
 
 
 class EvaluateForm(VersionForm):
-    program = TextField(help_text="The text to score. Default: the seed.")
+    program = TextField("The text to score. Default: the seed.", 28)
     seconds = forms.FloatField(
         required=False, min_value=0.001, max_value=WEEK_SECONDS, help_text="A time limit."
     )
@@ -90,3 +79,4 @@ class EvaluateForm(VersionForm):
 class LaunchForm(VersionForm):
     name = forms.CharField(required=False, max_length=120)
     backend = forms.CharField(required=False, help_text="Default: fleet. The other fields are its options.")
+    start_from = start_from_field()

@@ -10,6 +10,7 @@ from experiments.models import Version
 from portal.models import User
 from portal.plugins import Registry
 from portal.previews import Preview
+from runs.forking import start_from_field
 from runs.models import Run
 
 
@@ -17,6 +18,7 @@ class LaunchPageForm(forms.Form):
     """The launch page's form for one backend."""
 
     name = forms.CharField(max_length=120, required=False, label="Name of the run")
+    start_from = start_from_field()
 
     def __init__(self, *args: Any, version: Version, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

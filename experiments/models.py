@@ -1,4 +1,6 @@
-from functools import cached_property
+from collections.abc import Mapping
+from functools import cached_property, partial
+from io import BytesIO
 
 from django.db import models
 from django.urls import reverse
@@ -81,6 +83,26 @@ class Version(models.Model):
         """The files that a search may change."""
         return {path: self.text(path) for path in self.config.evolved}
 
+    def as_program(self, files: Mapping[str, str]) -> dict[str, str]:
+        """Any run's candidate as this experiment's files. Other tools have their own names for the one."""
+        entry = self.config.initial_program
+        if not files:
+            raise InvalidArgumentError("The run does not hold this candidate's text.")
+        if len(files) == 1:
+            return self.seed | {entry: next(iter(files.values()))}
+        if unknown := files.keys() - self.seed.keys():
+            raise InvalidArgumentError(
+                f"It has several files, and {self} does not evolve {min(unknown)[:200]!r}."
+            )
+        return self.seed | dict(files)
+
+    def files_with(self, texts: Mapping[str, str]) -> dict[str, Incoming]:
+        changed = {path: text.encode() for path, text in texts.items()}
+        return self.files | {
+            path: Incoming(path, len(data), self.files[path].executable, partial(BytesIO, data))
+            for path, data in changed.items()
+        }
+
     def text(self, path: str) -> str:
         return read_text(self.files, path)
 
@@ -90,6 +112,11 @@ class Pin(models.Model):
 
     run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="pin")
     version = models.ForeignKey(Version, models.PROTECT, related_name="pins")
+    seed = ForeignJSONField(default=dict, help_text="In a fork, the texts that replace the version's.")
+    forked_from = models.TextField(blank=True)
 
     def __str__(self) -> str:
         return f"Run {self.pk} of {self.version}"
+
+    def text(self, path: str) -> str:
+        return read_text(self.version.files_with(self.seed), path)

@@ -94,7 +94,7 @@ def _plan(actor: User, version: Version, options: dict[str, Any]) -> tuple[Plan,
     team, prices = version.experiment.team, options.get("prices") or {}
     models = services.choose_models(actor=actor, team=team, names=names, prices=prices, **where)
     random_seeds = (options.get("seed"), defaults.seed, secrets.randbelow(2**31))
-    system_message, seeds = config.prompt, options.get("seeds") or [version.seed]
+    system_message, seeds = config.prompt, options["seeds"] or [version.seed]
     plan = Plan(
         **defaults.model_dump(include=_AS_IN_THE_CONFIG),
         system_message=system_message,

@@ -19,7 +19,7 @@ from portal.services.access import choose_team, has_role, require_role, require_
 from runs.models import Run
 
 
-def _version(request: PageRequest, pk: int) -> Version:
+def version_in(request: PageRequest, pk: int) -> Version:
     return find(Experiment, request, pk).version(cleaned(forms.VersionForm(request.GET))["version"])
 
 
@@ -48,7 +48,7 @@ def new(request: PageRequest) -> HttpResponse:
 
 @page
 def experiment(request: PageRequest, pk: int) -> HttpResponse:
-    version = _version(request, pk)
+    version = version_in(request, pk)
     experiment = version.experiment
     return show(
         request,
@@ -66,7 +66,7 @@ def experiment(request: PageRequest, pk: int) -> HttpResponse:
 
 @page
 def file(request: PageRequest, pk: int) -> HttpResponseBase:
-    version, name = _version(request, pk), request.GET.get("path", "")
+    version, name = version_in(request, pk), request.GET.get("path", "")
     if "download" in request.GET:
         return selectors.download_file(version, name)
     selectors.file_of(version, name)
@@ -130,7 +130,7 @@ def grant(request: PageRequest, pk: int) -> HttpResponse:
 @require_POST
 def evaluate(request: PageRequest, pk: int) -> HttpResponse:
     return redirect(
-        "experiment-evaluation", pk, services.evaluate(actor=request.user, version=_version(request, pk)).pk
+        "experiment-evaluation", pk, services.evaluate(actor=request.user, version=version_in(request, pk)).pk
     )
 
 
@@ -153,10 +153,11 @@ def evaluation(request: PageRequest, pk: int, job_id: int) -> HttpResponse:
 
 @page
 def launch(request: PageRequest, pk: int) -> HttpResponse:
-    version, backend = _version(request, pk), request.GET.get("backend", "fleet")
+    version, backend = version_in(request, pk), request.GET.get("backend", "fleet")
     require_role(request.user, version.experiment.team, Role.MEMBER)
     launcher = launchers.named(backend)
     form = bind(request, launcher.page_form, version=version)
+    form.fields["start_from"].initial = request.GET.get("start_from")
     return form_page(
         request,
         form,

@@ -2,11 +2,13 @@ import posixpath
 
 from django.db.models import QuerySet
 from django.http import FileResponse, Http404
+from django.urls import reverse
 
 from experiments.models import Experiment, Pin, Version
 from fleet.models import Job
 from portal.downloads import attachment
 from portal.files import Incoming
+from runs.forking import Destination, Offer
 from runs.models import Run
 from runs.registries import Fact
 
@@ -28,4 +30,23 @@ def evaluations(experiment: Experiment) -> QuerySet[Job]:
 
 def describe(run: Run) -> list[Fact]:
     pin = Pin.objects.select_related("version__experiment").filter(run=run).first()
-    return [Fact("Experiment", str(pin.version), pin.version.get_absolute_url())] if pin else []
+    if not pin:
+        return []
+    fork = [Fact("Forked from", pin.forked_from)] if pin.forked_from else []
+    return [Fact("Experiment", str(pin.version), pin.version.get_absolute_url()), *fork]
+
+
+def _destinations(run: Run) -> list[Destination]:
+    """The run's own version, then the latest of each of the team's experiments."""
+    own = [
+        (f"{it}, like this run", it.experiment_id, f"?version={it.number}")
+        for it in Version.objects.filter(pins=run.pk)
+    ]
+    latest = [(str(it), it.pk, "") for it in run.team.experiments.all()[:200]]
+    return [
+        Destination(title, reverse("experiment-launch", args=[pk]) + query)
+        for title, pk, query in own + latest
+    ]
+
+
+FORK_OFFER = Offer(_destinations, lambda run: Pin.objects.filter(run=run).exists())

@@ -1,4 +1,5 @@
 from collections.abc import Mapping
+from dataclasses import replace
 from io import BytesIO
 from typing import Any
 
@@ -19,6 +20,7 @@ from portal.limits import CANDIDATE_BYTES
 from portal.models import Role, Team, User
 from portal.previews import Preview
 from portal.services.access import audit, choose_team, require_role, require_site_admin
+from runs import forking
 from runs.models import Level, Run
 from runs.recorder import recording
 
@@ -167,7 +169,14 @@ def preview(
     *, actor: User, version: Version, launcher: Launcher, name: str, options: dict[str, Any]
 ) -> Preview:
     require_role(actor, version.experiment.team, Role.MEMBER)
-    return launcher.preview(actor, version, name or version.experiment.name, options)
+    chosen = forking.chosen(version.experiment.team, options.get("start_from") or "")
+    fork = {
+        "seeds": [version.as_program(each.source.files) for each in chosen],
+        "forked_from": forking.describe(chosen),
+    }
+    previewed = launcher.preview(actor, version, name or version.experiment.name, options | fork)
+    facts = {**previewed.facts, "starts_from": fork["forked_from"]} if chosen else previewed.facts
+    return replace(previewed, facts=facts, findings={**previewed.findings, **fork})
 
 
 def launch(
@@ -185,7 +194,8 @@ def launch(
         run = launcher.launch(
             actor, version, name or version.experiment.name, {**options, **previewed.findings}
         )
-        Pin.objects.create(run=run, version=version)
+        seeds, forked_from = previewed.findings["seeds"], previewed.findings["forked_from"]
+        Pin.objects.create(run=run, version=version, seed=seeds[0] if seeds else {}, forked_from=forked_from)
         with recording(run.pk) as recorder:
             recorder.log(f"Launched by {actor} from {version}.")
             for warning in previewed.warnings:

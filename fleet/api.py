@@ -1,6 +1,6 @@
 from typing import Any
 
-from django.urls import path
+from django.urls import include, path
 from drf_spectacular.utils import extend_schema
 from rest_framework import generics, serializers
 from rest_framework.request import Request
@@ -75,6 +75,7 @@ class FleetView(APIView):
 
 
 urlpatterns = [
+    path("", include("fleet.money.api")),
     path("fleet/", FleetView.as_view(), name="api-fleet"),
     path("machines/", MachineList.as_view(), name="api-machines"),
 ]

@@ -21,12 +21,13 @@ class FleetConfig(PluginConfig):
         )
         from fleet.providers import chat, tuner
         from fleet.providers.base import providers
+        from fleet.steering import tab
         from portal.doctor import Check, checks
         from portal.housekeeping import Chore, chores
         from portal.registries import MenuItem, Sweep, connection_kinds, menu, sweeps
         from runs.alerts.registries import Monitor, monitors
         from runs.analysis.setups import setups
-        from runs.registries import Banner, Describer, backends, banners, describers
+        from runs.registries import Banner, Describer, backends, banners, describers, tabs
 
         backends.register(services.BACKEND, backend.FLEET)
         setups.register("fleet", setup_texts.SETUP)
@@ -41,6 +42,8 @@ class FleetConfig(PluginConfig):
         sweeps.register("labels", Sweep(labels.sweep))
         checks.register("labels", Check(labels.check, needs_tables=True))
         checks.register("sandbox", Check(evaluating.check_sandbox))
+        tabs.register("steer", tab.TAB)
+        menu.register("spending", MenuItem("Spending", "payments", "spending", 105, "Team"))
         menu.register("fleet", MenuItem("Fleet", "dns", "fleet", 190, "Tools"))
         banners.register("workers", Banner("fleet/_waiting.html", status.banner))
         describers.register("workers", Describer(status.facts, position=900))

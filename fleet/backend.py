@@ -7,6 +7,7 @@ from fleet.forms import ContinueForm, KeyForm
 from fleet.models import Search
 from fleet.plan import Model
 from fleet.providers.base import providers
+from fleet.steering import actions as steering
 from portal.errors import AuthError
 from runs.models import ACTIVE, ENDED, Run, RunState
 from runs.registries import Action, Backend, Fact
@@ -18,6 +19,7 @@ FLEET = Backend(
         "resume": Action("Resume", {RunState.PAUSED, RunState.FAILED}, services.resume),
         "cancel": Action("Cancel", {*ACTIVE, RunState.PAUSED}, services.cancel),
         "continue": Action("Continue", ENDED, services.extend, ContinueForm),
+        **steering.ACTIONS,
         "replace-key": Action(
             "Replace the key",
             {RunState.FAILED},
@@ -41,6 +43,8 @@ def describe(run: Run) -> list[Fact]:
         islands = f"{plan.islands} island{'s' * (plan.islands > 1)}"
         facts.append(Fact("Population", f"{plan.population_size:,} on {islands}"))
     facts += [Fact("Concurrency", str(plan.concurrency)), Fact("Random seed", str(plan.random_seed))]
+    if caps := plan.caps.model_dump(exclude_none=True):
+        facts.append(Fact("Stops at", ", ".join(f"{name} {value:,}" for name, value in caps.items())))
     if not search.evaluator.is_remote:
         facts.append(Fact("Evaluator may use", str(search.evaluator.grant), reverse("fleet")))
     if label := search.evaluator.worker_label:

@@ -20,7 +20,7 @@ class Ending:
 
 
 def reached(plan: Plan, run: Run, seconds: float) -> Ending | None:
-    """The caps that need no account of calls in flight. fleet.purse has the others."""
+    """The caps that need no account of calls in flight. fleet.money.purse has the others."""
     caps = plan.caps
     if caps.target_score is not None and run.best_score is not None and run.best_score >= caps.target_score:
         return Ending("target reached", f"The target score of {caps.target_score!r} is reached.")

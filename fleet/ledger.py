@@ -12,8 +12,8 @@ from fleet import endings, jobs, replay
 from fleet.endings import Ending
 from fleet.engine.programs import Files, UnusableReplyError
 from fleet.models import Job, Search
+from fleet.money.purse import Purse
 from fleet.providers.base import Proposal, Request
-from fleet.purse import Purse
 from fleet.strategies import strategy_of
 from fleet.trust import reviewing
 from portal import leases

@@ -1,6 +1,6 @@
 from django.http import HttpResponse
 from django.shortcuts import render
-from django.urls import path
+from django.urls import include, path
 
 from fleet import status
 from portal.pages.base import PageRequest, find, page, show
@@ -20,6 +20,7 @@ def waiting(request: PageRequest, pk: int) -> HttpResponse:
 
 
 urlpatterns = [
+    path("", include("fleet.money.pages")),
     path("fleet/", fleet, name="fleet"),
     path("fleet/runs/<int:pk>/", waiting, name="run-waiting"),
 ]

@@ -4,9 +4,10 @@ from typing import Any
 
 from django.db import transaction
 
-from fleet import endings, spending
+from fleet import endings
 from fleet.forms import MOST_CANDIDATES, caps_with
 from fleet.models import Evaluator, Search
+from fleet.money import spending
 from fleet.plan import Model, Plan
 from fleet.providers.base import providers
 from fleet.trust import reviewing

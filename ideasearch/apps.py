@@ -13,6 +13,7 @@ class IdeaSearchConfig(PluginConfig):
         from ideasearch.magnus import backend, scoring, station
         from portal.registries import MenuItem, Sweep, connection_kinds, menu, sweeps
         from runs.analysis.setups import setups
+        from runs.forking import offers
         from runs.ingest.contract import readers
         from runs.registries import Describer, Starter, backends, describers, starters
 
@@ -25,6 +26,7 @@ class IdeaSearchConfig(PluginConfig):
         sweeps.register("station jobs", Sweep(backend.sweep))
         sweeps.register("blueprint evaluations", Sweep(scoring.sweep))
         sweeps.register("chains", Sweep(chains.sweep))
+        offers.register("text searches", selectors.FORK_OFFER)
         tabs.register()
         menu.register("text search", MenuItem("Text search", "lightbulb", "search-new", 25))
         summary = "Evolve a formula, a prompt or any other text, on your own workers or a Magnus station."

@@ -67,6 +67,7 @@ timeout_option = click.option("--timeout", type=float, metavar="S", help="For on
     metavar="RUN",
     help="A next round: that run gives the seeds, and whatever is left out.",
 )
+@click.option("--start-from", metavar="RUN[:N],...", help="Fork: these candidates of any runs are the seeds.")
 @click.option("--like-run", type=int, metavar="RUN", help="Launch that search again, with your changes.")
 @click.option("--name", help="The run's name.")
 @click.option("--prologue", help="The task, before the examples.")

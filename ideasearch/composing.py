@@ -16,6 +16,7 @@ from portal.errors import AuthError, InvalidArgumentError
 from portal.models import Connection, Team, User
 from portal.registries import connection_kinds
 from portal.services import connections
+from runs import forking
 from runs.models import Run
 
 MOST_SEEDS = 1000
@@ -44,6 +45,10 @@ def compose(
             raise InvalidArgumentError("Give initial_ideas or from_run, not both.")
         if values["initial_ideas"] != SEPARATOR.join(base.seeds):  # which may hold --- lines of their own
             changes["seeds"] = split_ideas(values["initial_ideas"])
+    if start_from := values.get("start_from"):
+        if previous or "initial_ideas" in values:
+            raise InvalidArgumentError("Give only one of start_from, initial_ideas and from_run.")
+        changes["seeds"] = seeds_from(team, start_from)
     recipe, left_out = base.model_copy(update=changes), list[str]()
     if previous:
         recipe, left_out = chains.seeded_from(previous, recipe)
@@ -53,6 +58,15 @@ def compose(
     # IdeaSearch puts nothing between the prologue and the examples.
     prologue = recipe.prologue if recipe.prologue.endswith("\n") else f"{recipe.prologue}\n"
     return recipe.model_copy(update={"station": station, "prologue": prologue}), left_out
+
+
+def seeds_from(team: Team, start_from: str) -> list[str]:
+    chosen = forking.chosen(team, start_from)
+    if several := [each for each in chosen if len(each.source.files) > 1]:
+        raise InvalidArgumentError(
+            f"An idea is one text, and {forking.describe(several[:1])} has several files."
+        )
+    return [text for each in chosen for text in each.source.files.values()]
 
 
 def _check(recipe: Recipe) -> None:

@@ -12,27 +12,12 @@ from ideasearch import bundled
 from ideasearch.magnus import generating
 from portal.errors import InvalidArgumentError
 from portal.files import decode_text
-from portal.forms import key_field
-from portal.limits import CANDIDATE_BYTES, CONFIG_BYTES
+from portal.forms import TextField, key_field
+from portal.limits import CONFIG_BYTES
+from runs.forking import start_from_field
 
 MOST_MODELS = 50
 BACKENDS = [("fleet", "Our own workers"), ("magnus", "A Magnus station")]
-
-
-class TextField(forms.CharField):
-    """Text as it was written, but for a browser's line ends."""
-
-    def __init__(self, help_text: str, rows: int, **options: Any) -> None:
-        widget = forms.Textarea(attrs={"rows": rows, "spellcheck": "false"})
-        super().__init__(**{"required": False, **options}, strip=False, widget=widget, help_text=help_text)
-
-    def to_python(self, value: Any) -> str:
-        if not isinstance(value, str | None):
-            raise forms.ValidationError("This must be a text.")
-        data = (value or "").encode(errors="replace")
-        if len(data) > CANDIDATE_BYTES.value:
-            raise forms.ValidationError(CANDIDATE_BYTES.refusal("It"))
-        return (value or "").removeprefix("\ufeff").replace("\r\n", "\n")
 
 
 class ListField(forms.CharField):
@@ -141,6 +126,7 @@ class SearchForm(StationForm, SizeForm):
     )
     from_run = _count(2**62, "A finished run. Its best ideas are the seeds, and it gives what is left out.")
     like_run = _count(2**62, "A search to launch again. It gives what is left out, its seeds too.")
+    start_from = start_from_field()
     prologue = TextField("The task. It comes before the examples.", 6)
     epilogue = TextField("What to answer with. It comes after them.", 2)
     system_prompt = TextField("Optional.", 2)

@@ -46,6 +46,11 @@ def new(request: PageRequest) -> HttpResponse:
     previous, like = (_run_in_query(request, name) for name in ("from_run", "like_run"))
     earlier = previous or like
     recipe = composing.starting_point(example, earlier)
+    if start_from := request.GET.get("start_from"):
+        source = earlier or _run_in_query(request, "fork_of")
+        recipe = recipe.model_copy(
+            update={"seeds": composing.seeds_from(source.team, start_from) if source else []}
+        )
     initial = recipe.model_dump() | {
         "models": ["tuner"] if example else list(recipe.temperatures),
         "model_temperatures": list(recipe.temperatures.values()),

@@ -8,6 +8,7 @@ from django.urls import reverse
 from ideasearch.database import history
 from ideasearch.diary import Tally
 from ideasearch.models import History, StationJob, TextSearch
+from runs.forking import Destination, Offer
 from runs.models import Run
 from runs.registries import Fact
 
@@ -55,3 +56,17 @@ def course(run: Run) -> dict[str, Any]:
         "model_weights": history.thinned(found.weights),
         "diary": kept and Tally.model_validate(kept.tally).model_dump(include=_COUNTS),
     }
+
+
+def _is_text_search(run: Run) -> bool:
+    return TextSearch.objects.filter(pk=run.pk).exists()
+
+
+def _destinations(run: Run) -> list[Destination]:
+    again = [Destination("The same text search", f"{reverse('search-new')}?like_run={run.pk}")]
+    return again * _is_text_search(run) + [
+        Destination("A new text search", f"{reverse('search-new')}?fork_of={run.pk}")
+    ]
+
+
+FORK_OFFER = Offer(_destinations, _is_text_search)

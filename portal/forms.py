@@ -7,7 +7,9 @@ from typing import Any
 from django import forms
 
 from portal.errors import InvalidArgumentError
+from portal.limits import CANDIDATE_BYTES
 from portal.models import Connection, Role, User
+from portal.prices import PricesField
 from portal.registries import connection_kinds
 from portal.services.access import teams_where
 
@@ -42,6 +44,22 @@ def team_field(user: User, role: Role) -> forms.Field:
 def key_field(help_text: str = "") -> forms.CharField:
     widget = forms.PasswordInput(attrs={"autocomplete": "new-password"})
     return forms.CharField(required=False, max_length=8000, widget=widget, help_text=help_text)
+
+
+class TextField(forms.CharField):
+    """Text as it was written, but for a browser's line ends."""
+
+    def __init__(self, help_text: str, rows: int, **options: Any) -> None:
+        widget = forms.Textarea(attrs={"rows": rows, "spellcheck": "false"})
+        super().__init__(**{"required": False, **options}, strip=False, widget=widget, help_text=help_text)
+
+    def to_python(self, value: Any) -> str:
+        if not isinstance(value, str | None):
+            raise forms.ValidationError("This must be a text.")
+        data = (value or "").encode(errors="replace")
+        if len(data) > CANDIDATE_BYTES.value:
+            raise forms.ValidationError(CANDIDATE_BYTES.refusal("It"))
+        return (value or "").removeprefix("\ufeff").replace("\r\n", "\n")
 
 
 class NamesField(forms.CharField):
@@ -90,10 +108,18 @@ class ConnectionForm(forms.Form):
     model_names = NamesField(
         required=False, label="Models", help_text="The models to offer at launch, separated by commas."
     )
+    prices = PricesField()
+    most_calls = forms.IntegerField(
+        required=False,
+        min_value=1,
+        max_value=100_000,
+        label="Most calls at once",
+        help_text="To its models, over all runs and workers. Empty for no limit.",
+    )
 
     @staticmethod
     def values_of(connection: Connection) -> dict[str, Any]:
-        return {"name": connection.name, "address": connection.address, "model_names": connection.model_names}
+        return {name: getattr(connection, name) for name in ConnectionForm.base_fields if name != "key"}
 
 
 class NewConnectionForm(ConnectionForm):

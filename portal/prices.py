@@ -29,7 +29,6 @@ class PricesField(forms.Field):
     """Prices by model: a JSON object, or lines of `model input output [cached input]`."""
 
     widget = forms.Textarea(attrs={"rows": 3, "placeholder": "my-model  1.25  10  0.125"})
-    json_schema = {"oneOf": [{"type": "string"}, {"type": "object"}]}
 
     def __init__(self, help_text: str = "") -> None:
         rule = (

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
 # PostgreSQL refuses NUL, and no database encodes half of a surrogate pair.
@@ -28,6 +29,17 @@ def shorten(text: str, length: int) -> str:
         return text
     half = (length - 3) // 2
     return f"{text[:half]} … {text[-half:]}"
+
+
+def dollars(amount: float) -> str:
+    """One call often costs less than a cent."""
+    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${Decimal(f'{amount:.2g}'):f}"
+
+
+def cost_text(cost: float | None, unpriced_calls: int) -> str:
+    if cost is None:
+        return "unknown" if unpriced_calls else "none"
+    return f"at least {dollars(cost)}" if unpriced_calls else dollars(cost)
 
 
 def labelled(facts: Mapping[str, Any]) -> list[tuple[str, str]]:

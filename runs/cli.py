@@ -11,6 +11,7 @@ from portal.cli.client import Client, connect
 from portal.cli.output import answer, command, confirmed, notice, plain, preview_text, table, wants_json
 from portal.cli.saving import new_folder, output_option, save_new
 from portal.errors import ERROR_TYPES
+from portal.text import cost_text
 
 ACTIVE = ("queued", "running")
 LATER_PURPOSES = ("repeat", "hold-out", "re-score")
@@ -141,11 +142,6 @@ def take_action(
 pause = action_command("pause", "Pause a run.")
 resume = action_command("resume", "Resume a paused or failed run.", needs_workers=True)
 cancel = action_command("cancel", "End a run early, keeping what it found.")
-continue_run = action_command("continue", "Give a finished run more budget.", needs_workers=True)
-continue_run.params += [
-    click.Option(["--iterations"], type=int, help="How many more iterations."),
-    click.Option(["--candidates"], type=int, help="Or how many more candidates."),
-]
 
 
 def show_run(run: Document) -> None:
@@ -158,6 +154,7 @@ def show_run(run: Document) -> None:
         "Time left": left is not None and f"about {left:,.0f} s",
         "Best score": "none" if run["best_score"] is None else f"{run['best_score']}{holder}",
         "Tokens": tokens is not None and f"{tokens:,} in, {run['completion_tokens'] or 0:,} out",
+        "Cost": run["call_count"] and cost_text(run["cost"], run["unpriced_calls"]),
         **run["facts"],
         "Tags": ", ".join(run["tags"]),
         "Note": " ".join(run["note"].split()),

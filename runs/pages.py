@@ -1,15 +1,16 @@
 from typing import Any
+from urllib.parse import urlencode
 
 from django.http import Http404, HttpResponse, HttpResponseBase
-from django.shortcuts import get_object_or_404, render
+from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import include, path
 
 from portal.forms import cleaned
 from portal.models import Role
 from portal.pages.base import PageRequest, bind, crumbs_to, find, form_page, page, show
-from portal.services.access import has_role
-from runs import results, selectors, services
-from runs.models import Run
+from portal.services.access import has_role, require_role
+from runs import forking, results, selectors, services
+from runs.models import Flag, Run
 from runs.registries import allowed_actions, backend_of, banners, starters, tabs_of
 
 
@@ -55,7 +56,7 @@ def act(request: PageRequest, pk: int, name: str) -> HttpResponse:
     confirmed = request.POST.get("confirm", False) if action.preview else True
     return form_page(
         request,
-        bind(request, action.form, initial=action.initial(run)),
+        bind(request, action.form, initial=action.initial(run) | request.GET.dict()),
         lambda values: services.act(
             actor=request.user, run=run, name=name, values=values, confirmed=confirmed
         ),
@@ -70,6 +71,7 @@ def act(request: PageRequest, pk: int, name: str) -> HttpResponse:
 def candidate(request: PageRequest, pk: int, number: int) -> HttpResponse:
     run = find(Run, request, pk)
     candidate = get_object_or_404(run.candidates, number=number)
+    is_member = has_role(request.user, run.team, Role.MEMBER)
     return show(
         request,
         "runs/candidate.html",
@@ -78,11 +80,30 @@ def candidate(request: PageRequest, pk: int, number: int) -> HttpResponse:
         run=run,
         candidate=candidate,
         detail=selectors.detail(candidate),
+        may_ban=is_member and "ban" in allowed_actions(run) and candidate.flag != Flag.BANNED,
+        is_member=is_member,
         parents=sorted(
             run.candidates.filter(number__in=candidate.parents),
             key=lambda p: candidate.parents.index(p.number),
         ),
     )
+
+
+@page
+def fork(request: PageRequest, pk: int) -> HttpResponse:
+    """Chooses candidates and a task, and leaves the rest to that task's launch page."""
+    run, problem = find(Run, request, pk), ""
+    require_role(request.user, run.team, Role.MEMBER)
+    destinations = forking.destinations(run)
+    if url := next((each.url for each in destinations if each.url == request.POST.get("to")), None):
+        if start_from := ", ".join(filter(str.strip, request.POST.getlist("start_from"))):
+            forking.chosen(run.team, start_from)
+            return redirect(f"{url}{'&' if '?' in url else '?'}{urlencode({'start_from': start_from})}")
+        problem = "Choose at least one candidate."
+    wanted = cleaned(forking.CandidateForm(request.GET))["candidate"]
+    candidates = dict.fromkeys([*run.candidates.filter(number=wanted), *selectors.leaderboard(run)[:10]])
+    context = {"run": run, "candidates": candidates, "destinations": destinations, "problem": problem}
+    return show(request, "runs/fork.html", "Fork", crumbs_to(Run, run), 200, **context)
 
 
 @page
@@ -99,6 +120,7 @@ urlpatterns = [
     *[path("", include(f"runs.{part}.pages")) for part in ("finding", "takeaway", "upkeep")],
     path("runs/new/", new_run, name="run-new"),
     path("runs/<int:pk>/", run, name="run"),
+    path("runs/<int:pk>/fork/", fork, name="run-fork"),
     path("runs/<int:pk>/download/", download, name="run-download"),
     path("runs/<int:pk>/artifacts/<int:artifact_id>/", artifact, name="run-artifact"),
     path("runs/<int:pk>/actions/<slug:name>/", act, name="run-action"),

@@ -34,6 +34,8 @@ class Action:
     """Why it is not possible although the state allows it. Lists ask too, so it must make no query."""
     then: Callable[[Run], None] = lambda run: None
     """Called after the commit, for a first try whose refusal the user should hear of at once."""
+    is_prominent: bool = True
+    """False where a tab offers it, and it needs no button above every tab."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from runs.models import Candidate, Evaluation, ModelCall, Transcript
 from runs.recorder import NewCandidate, recording
 
 CONFIG = """
-evolve_config: {{max_iterations: 5, num_islands: 2}}
+evolve_config: {{max_iterations: 5, num_islands: {islands}}}
 initial_program: init.py
 system_message: prompt.md
 skerry: {{{options}}}
@@ -21,10 +21,10 @@ def evaluate(path):
 """
 
 
-def write_experiment(folder, *, seed="X = 1.5\n", evaluator=EVALUATOR, options=""):
+def write_experiment(folder, *, seed="X = 1.5\n", evaluator=EVALUATOR, options="", islands=2):
     """A search for X = 100, whose scores are negative."""
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "config.yaml").write_text(CONFIG.format(options=options))
+    (folder / "config.yaml").write_text(CONFIG.format(options=options, islands=islands))
     (folder / "init.py").write_text(seed)
     (folder / "evaluator.py").write_text(textwrap.dedent(evaluator))
     (folder / "prompt.md").write_text("Bring X close to 100.")

@@ -6,11 +6,9 @@ from experiments.config import WEEK_SECONDS
 from experiments.famou import configs, submitting
 from experiments.famou.hybrid.loop import MOST_CONCURRENT
 from experiments.famou.models import BACKEND, Place
-from experiments.forms import TextField
 from experiments.launchers import LaunchPageForm
 from experiments.models import Version
-from portal.forms import key_field
-from portal.limits import CANDIDATE_BYTES
+from portal.forms import TextField, key_field
 
 
 class AccountForm(forms.Form):
@@ -112,8 +110,9 @@ class ContinueForm(forms.Form):
 
 class UpdateForm(forms.Form):
     max_iterations = forms.IntegerField(required=False, min_value=1, help_text="It can only rise.")
-    prompt = TextField(max_length=CANDIDATE_BYTES.value, help_text="Left empty, it stays as it is.")
+    prompt = TextField("Left empty, it stays as it is.", 28)
     config = TextField(
+        rows=28,
         label="Edited config.yaml",
         help_text="Optional, unless the experiment was adopted. Only its max_iterations can take effect.",
     )

@@ -56,8 +56,13 @@ def test_notes(version: Version) -> list[str]:
 def preview(actor: User, version: Version, title: str, options: dict[str, Any]) -> Preview:
     team, here = version.experiment.team, options["evaluator_on"] == Place.HERE
     visit = accounts.visit(actor, team, options)
+    seed, *others = options["seeds"] or [{}]
+    if others:
+        raise InvalidArgumentError(
+            "Famou starts from one program. Choose one candidate, or fork to the fleet."
+        )
     bundle = Bundle.of(
-        version.files, version.config_path, configs.mode_for(options), visit.most_evaluation_hours
+        version.files_with(seed), version.config_path, configs.mode_for(options), visit.most_evaluation_hours
     )
     if not here:
         version.require_evaluator()
@@ -135,7 +140,7 @@ def record_test(run_id: int, outcome: Outcome) -> None:
     with recording(run_id) as recorder:
         if Hybrid.objects.filter(pk=run_id, tested=False).update(tested=True):
             experiment = recorder.run.famou
-            seed = recorder.run.pin.version.text(experiment.filename)
+            seed = recorder.run.pin.text(experiment.filename)
             records.add_scored(recorder, {experiment.filename: seed}, outcome, "seed")
             recorder.log(configs.describe_test(outcome.score, outcome.seconds, experiment.document))
 
@@ -182,7 +187,7 @@ class Create(Errand, kind="create"):
 
     def _upload(self) -> None:
         version, mode = self.experiment.run.pin.version, self.experiment.document.get("cloud_type", "normal")
-        bundle = Bundle.of(version.files, version.config_path, mode)
+        bundle = Bundle.of(version.files_with(self.experiment.run.pin.seed), version.config_path, mode)
         package = self.cloud.upload(bundle.files.values())
         self.remember(file_id=package.file_id)
         if package.files:
@@ -197,7 +202,7 @@ class Create(Errand, kind="create"):
             raise NotYetError
         if not Job.objects.filter(pk=self.order.details.get("job")).exists():
             name = self.experiment.filename
-            files = {name: self.experiment.run.pin.version.text(name)}
+            files = {name: self.experiment.run.pin.text(name)}
             job = Job(evaluator=hybrid.evaluator, filename=name, files=files, seconds=hybrid.test_seconds)
             jobs.submit([job])
             self.remember(job=job.pk)

@@ -35,16 +35,15 @@ def rescore(
     if not best:
         raise InvalidArgumentError(f"Run {run.pk} has no valid candidate to re-score.")
     entry = chosen.config.initial_program
-    seed = chosen.seed
     with recording(run.pk) as recorder:
         rescoring = run.rescorings.create(version=chosen, is_holdout=holdout, created_by=actor)
-        wanted = [_job(rescoring.rows.create(rank=0), seed, entry, None)]
+        wanted = [_job(rescoring.rows.create(rank=0), chosen.seed, entry, None)]
         for rank, candidate in enumerate(best, 1):
             row = Rescore(
                 rescoring=rescoring, rank=rank, number=candidate.number, original_score=candidate.score
             )
             try:
-                files = _as_program(candidate.source.files, seed, entry)
+                files = chosen.as_program(candidate.source.files)
             except InvalidArgumentError as error:
                 row.error, row.is_done = str(error), True
                 row.save()
@@ -67,17 +66,6 @@ def _find_experiment(run: Run, name: str) -> Experiment:
         names = ", ".join(experiments.values_list("name", flat=True)[:20]) or "none yet"
         raise InvalidArgumentError(f"The team {run.team} has no experiment {name!r}. It has: {names}.")
     return found
-
-
-def _as_program(files: Mapping[str, str], seed: dict[str, str], entry: str) -> dict[str, str]:
-    """Other tools have their own names for a program's one file."""
-    if not files:
-        raise InvalidArgumentError("The run does not hold this candidate's text.")
-    if len(files) == 1:
-        return seed | {entry: next(iter(files.values()))}
-    if entry not in files:
-        raise InvalidArgumentError(f"It has several files, and none is the experiment's program, {entry}.")
-    return seed | dict(files)
 
 
 def _job(row: Rescore, files: Mapping[str, str], entry: str, candidate_id: int | None) -> Job:

@@ -16,6 +16,7 @@ from portal.api.pagination import Pagination
 from portal.errors import InvalidArgumentError
 from portal.forms import cleaned, refuse_unknown
 from portal.models import Scoped, User
+from portal.prices import PricesField
 from portal.text import storable
 
 M = TypeVar("M", bound=Scoped)
@@ -73,6 +74,7 @@ def _field_schema(field: forms.Field) -> dict[str, Any]:
         (forms.IntegerField, {"type": "integer"}),
         (forms.FileField, {"type": "string", "format": "binary"}),
         (forms.JSONField, {}),
+        (PricesField, {"type": ["string", "object"]}),
         (forms.Field, {"type": "string"}),
     ]
     schema = next(schema for kind, schema in kinds if isinstance(field, kind))

@@ -54,7 +54,18 @@ class ConnectionSerializer(serializers.ModelSerializer[Connection]):
 
     class Meta:
         model = Connection
-        fields = ["id", "team", "name", "kind", "address", "model_names", "has_key", "approved"]
+        fields = [
+            "id",
+            "team",
+            "name",
+            "kind",
+            "address",
+            "model_names",
+            "prices",
+            "most_calls",
+            "has_key",
+            "approved",
+        ]
 
     def get_has_key(self, connection: Connection) -> bool:
         return bool(connection.encrypted_key)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import httpx
 from django.db import transaction
@@ -72,9 +73,18 @@ def withdraw_address(*, actor: User, approved: ApprovedAddress) -> None:
 
 @transaction.atomic
 def create_connection(
-    *, actor: User, team: Team, kind: str, name: str, address: str, key: str, model_names: Sequence[str] = ()
+    *,
+    actor: User,
+    team: Team,
+    kind: str,
+    name: str,
+    address: str,
+    key: str,
+    model_names: Sequence[str] = (),
+    **terms: Any,
 ) -> Connection:
-    connection = Connection(team=team, kind=kind)
+    """`terms` are its `prices` and `most_calls`."""
+    connection = Connection(team=team, kind=kind, **terms)
     _save(actor, connection, name=name, address=address, key=key, model_names=model_names)
     audit(actor, "connection.create", connection, team=team, detail=connection.address)
     return connection
@@ -82,10 +92,18 @@ def create_connection(
 
 @transaction.atomic
 def update_connection(
-    *, actor: User, connection: Connection, name: str, address: str, key: str, model_names: Sequence[str]
+    *,
+    actor: User,
+    connection: Connection,
+    name: str,
+    address: str,
+    key: str,
+    model_names: Sequence[str],
+    **terms: Any,
 ) -> Connection:
     """An empty key keeps the stored one, unless the address changes."""
     connection = Connection.objects.select_for_update().get(pk=connection.pk)
+    vars(connection).update(terms)
     _save(actor, connection, name=name, address=address, key=key, model_names=model_names)
     audit(actor, "connection.update", connection, team=connection.team, detail=connection.address)
     return connection

@@ -1,26 +1,27 @@
 import json
-from decimal import Decimal
 from typing import Any
 
 from django import template
 from django.utils.html import format_html
 
 from portal.highlighting import highlighted
+from portal.text import cost_text, dollars
 from runs.models import Run
 
 register = template.Library()
 register.filter(highlighted)
+register.filter(dollars)
+
+
+@register.filter
+def cost(row: Any) -> str:
+    """Of anything with a `cost` and `unpriced_calls`."""
+    return cost_text(row.cost, row.unpriced_calls)
 
 
 @register.filter
 def score(value: float | None) -> str:
     return "—" if value is None else f"{value:.8g}"
-
-
-@register.filter
-def dollars(amount: float) -> str:
-    """One call often costs less than a cent."""
-    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${Decimal(f'{amount:.2g}'):f}"
 
 
 @register.filter

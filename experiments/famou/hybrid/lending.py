@@ -55,7 +55,7 @@ def lend(*, actor: User, run: Run, host: str) -> dict[str, Any]:
 def _test_of(hybrid: Hybrid) -> dict[str, Any]:
     experiment = hybrid.experiment
     return {
-        "code": experiment.run.pin.version.text(experiment.filename),
+        "code": experiment.run.pin.text(experiment.filename),
         "seconds": hybrid.test_seconds,
         "timeouts": configs.timeouts(experiment.document),
     }

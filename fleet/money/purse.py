@@ -14,9 +14,9 @@ from django.db import transaction
 from django.db.models import QuerySet, Sum
 from django.utils import timezone
 
-from fleet import spending
 from fleet.endings import Ending
 from fleet.models import Hold
+from fleet.money import spending
 from fleet.plan import Plan
 from fleet.providers.base import Proposal, Request
 from portal import leases

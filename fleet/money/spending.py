@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from datetime import date
 
 from django.db import transaction
-from django.db.models import F, QuerySet
+from django.db.models import F, Prefetch
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
@@ -15,6 +15,8 @@ from portal.models import Connection, Role, Team, User
 from portal.prices import Price
 from portal.services.access import audit, require_role
 from runs.models import ModelCall
+
+LATEST_FIRST = Prefetch("spending", Spending.objects.order_by("-month"))
 
 
 def this_month() -> date:
@@ -66,8 +68,12 @@ def locked_month(team_id: int) -> Spending:
     return Spending.objects.select_for_update().get_or_create(team_id=team_id, month=this_month())[0]
 
 
-def months(user: User) -> QuerySet[Spending]:
-    return Spending.visible_to(user).select_related("team").order_by("-month", "team__name")
+def accounts(user: User) -> list[tuple[Team, Spending | None]]:
+    """Each of the user's teams, with this month's spending."""
+    teams = Team.visible_to(user).prefetch_related(LATEST_FIRST)
+    return [
+        (team, next((it for it in team.spending.all() if it.month == this_month()), None)) for team in teams
+    ]
 
 
 @transaction.atomic

@@ -1,0 +1,1 @@
+"""Prices, caps, the team's budget and limits on calls at once."""

@@ -1,0 +1,1 @@
+"""Changing the course of a search while it runs."""
