@@ -107,7 +107,7 @@ def _evaluations(user: User) -> list[Evaluations]:
         )
 
     rows = [row(run.name, run, {run.pk}) for run in own]
-    rows += [row("Other runs", None, rest), row("Tests, and candidates from clouds", None, {None})]
+    rows += [row("Other runs", None, rest), row("Tests, repeats and clouds' candidates", None, {None})]
     return [each for each in rows if each.running or each.waiting]
 
 

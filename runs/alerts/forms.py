@@ -35,7 +35,7 @@ class DestinationForm(forms.Form):
         help_text="Whose alerts it gets.",
     )
     kinds = forms.MultipleChoiceField(
-        required=False, choices=Kind.choices, widget=forms.CheckboxSelectMultiple, help_text="With none, all."
+        required=False, choices=Kind.choices, widget=forms.CheckboxSelectMultiple, help_text="Empty for all."
     )
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
