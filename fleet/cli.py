@@ -22,7 +22,7 @@ def fleet() -> None:
         table(["QUEUE", "WORKERS", "LOAD"], [[q["name"], q["listeners"], q["load"]] for q in now["queues"]]),
         evaluations and table(["EVALUATING", "RUNNING", "WAITING"], evaluations),
     ]
-    answer(now, "\n\n".join(filter(None, parts)))
+    answer(now, "\n\n".join(str(part) for part in parts if part))
 
 
 @command()

@@ -22,7 +22,7 @@ def overview() -> None:
         bests and table(["RUN", "RECENT BEST", "CANDIDATE", "SCORE"], bests),
         credits and table(["ACCOUNT", "TEAM", "CREDITS"], credits),
     ]
-    answer(home, "\n\n".join(filter(None, parts)))
+    answer(home, "\n\n".join(str(part) for part in parts if part))
 
 
 def _minutes(seconds: float | None) -> str:
