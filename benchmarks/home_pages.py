@@ -77,9 +77,8 @@ def report(label: str, work: Callable[[], object]) -> None:
         wall.append(time.perf_counter() - began[1])
     with CaptureQueriesContext(connection) as queries:
         work()
-    print(
-        f"{label:20} {statistics.median(cpu) * 1e3:6.1f} ms CPU {min(wall) * 1e3:6.1f} ms at best {len(queries):3} queries"
-    )
+    typical, best = statistics.median(cpu) * 1e3, min(wall) * 1e3
+    print(f"{label:20} {typical:6.1f} ms CPU {best:6.1f} ms at best {len(queries):3} queries")
 
 
 def main() -> None:
