@@ -7,8 +7,11 @@ import pytest
 from experiments.config import read_config
 from experiments.famou.configs import Bundle
 from experiments.folders import Folder
+from fleet.ledger import Ledger
 from fleet.models import Evaluator, Job, Review
+from fleet.services import lease_name
 from fleet.trust import reviewing, showing
+from portal import leases
 from portal.errors import InvalidArgumentError
 from runs import services as runs
 from runs.models import Evaluation, RunState
@@ -179,3 +182,40 @@ def test_a_holdout_that_could_not_be_hidden_is_refused(tmp_path, options, proble
 
     with pytest.raises(InvalidArgumentError, match=problem):
         read_config(Folder.from_directory(tmp_path).files, "config.yaml")
+
+
+def ended(run):
+    with leases.hold(lease_name(run.pk)) as lease:
+        Ledger(run.pk, lease).end()
+    run.refresh_from_db()
+    return run.state == RunState.COMPLETED
+
+
+def test_a_run_completes_only_after_its_checks_and_not_on_a_forged_target(run):
+    plan = run.search.stored_plan
+    plan["caps"]["target_score"] = 50
+    run.search.save()
+    add(run, 1, 99)
+
+    for _ in range(5):
+        assert not ended(run)
+        work(lambda text, job: {"changes": ["math.dist"] * (text == "99")})
+    assert run.best_score == 1
+
+    add(run, 60)
+    while not ended(run):
+        assert work()
+    assert (run.best_score, made(run, "repeat").count(2), 2 in made(run, "hold-out")) == (60, 2, True)
+
+
+def test_a_continued_search_learns_nothing_from_the_holdout(run, member, settle):
+    add(run, 1)
+    runs.act(actor=member, run=run, name="cancel", values={}, confirmed=True)
+    settle(run, lambda text, job: {"feedback": "held-out secret", "metrics": {"secret": 1}})
+
+    with leases.hold(lease_name(run.pk)) as lease:
+        [program] = Ledger(run.pk, lease).population.programs().values()
+
+    assert made(run, "hold-out") == [0]
+    assert program.files
+    assert "secret" not in program.feedback
