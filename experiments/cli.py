@@ -91,9 +91,9 @@ def evaluate(program: Path | None, timeout: float | None, **source: Any) -> None
     client, version = upload(**source)
     for warning in version["warnings"]:
         notice(warning)
-    files = read_program(program, version["evolved"]) if program else None
+    texts = read_program(program, version["evolved"]) if program else None
     path = f"experiments/{version['experiment']}/evaluations/"
-    job = client.post(path, version=version["number"], files=files, seconds=timeout)
+    job = client.post(path, version=version["number"], texts=texts, seconds=timeout)
     if job["obstacle"]:
         notice(job["obstacle"])
     began = time.monotonic()

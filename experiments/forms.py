@@ -2,7 +2,7 @@ from django import forms
 
 from experiments import bundled
 from experiments.config import WEEK_SECONDS
-from portal.forms import TextField
+from portal.forms import TextField, TextsField
 from runs.forking import start_from_field
 
 
@@ -65,15 +65,7 @@ class EvaluateForm(VersionForm):
     seconds = forms.FloatField(
         required=False, min_value=0.001, max_value=WEEK_SECONDS, help_text="A time limit."
     )
-    files = forms.JSONField(
-        required=False, help_text="Where several files are evolved: texts by their paths."
-    )
-
-    def clean_files(self) -> dict[str, str]:
-        files = self.cleaned_data["files"] or {}
-        if not (isinstance(files, dict) and all(isinstance(text, str) for text in files.values())):
-            raise forms.ValidationError("Give each file's text under its path.")
-        return files
+    texts = TextsField("Where several files are evolved: texts by their paths.")
 
 
 class LaunchForm(VersionForm):

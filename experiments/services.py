@@ -145,19 +145,19 @@ def evaluate(
     actor: User,
     version: Version,
     program: str = "",
-    files: Mapping[str, str] | None = None,
+    texts: Mapping[str, str] | None = None,
     seconds: float | None = None,
 ) -> Job:
     """Ask the workers to score one program: the seed, but for the main text or the files that are given."""
     require_role(actor, version.experiment.team, Role.MEMBER)
     version.require_evaluator()
     filename, evolved = version.config.initial_program, version.config.evolved
-    given = {**(files or {}), **({filename: program} if program else {})}
+    given = {**(texts or {}), **({filename: program} if program else {})}
     if strangers := given.keys() - evolved:
         raise InvalidArgumentError(
             f"{min(strangers)[:200]!r} is not evolved. These are: {', '.join(evolved)}."
         )
-    files = {path: given[path] if path in given else version.text(path) for path in evolved}
+    files = version.seed | given
     CANDIDATE_BYTES.check(sum(len(text.encode(errors="replace")) for text in files.values()), "The program")
     job = Job(evaluator=version.evaluator, filename=filename, files=files, seconds=seconds)
     jobs.submit([job])

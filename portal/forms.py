@@ -62,6 +62,19 @@ class TextField(forms.CharField):
         return (value or "").removeprefix("\ufeff").replace("\r\n", "\n")
 
 
+class TextsField(forms.JSONField):
+    """Files' texts by their paths."""
+
+    def __init__(self, help_text: str) -> None:
+        super().__init__(required=False, widget=forms.HiddenInput, help_text=help_text)
+
+    def clean(self, value: Any) -> dict[str, str]:
+        texts = super().clean(value) or {}
+        if not isinstance(texts, dict):
+            raise forms.ValidationError("Give each file's text under its path.")
+        return {path: TextField("", 1).clean(text) for path, text in texts.items()}
+
+
 class NamesField(forms.CharField):
     """A list of names: a JSON array, or text with commas or line breaks."""
 

@@ -117,7 +117,7 @@ def _inject(recorder: Recorder, actor: User, values: Values) -> None:
     """It joins like a seed: on every island, and outside the budget."""
     run, search = recorder.run, recorder.run.search
     parent = None if values["parent"] is None else _candidate(run, values["parent"])
-    given = values["files"] | ({search.plan.filename: values["program"]} if values["program"].strip() else {})
+    given = values["texts"] | ({search.plan.filename: values["program"]} if values["program"].strip() else {})
     if not given:
         raise InvalidArgumentError("Give the program's text.")
     if unknown := given.keys() - search.plan.seeds[0].keys():

@@ -45,7 +45,7 @@ inject = action_command("inject", "Add a program of your own to a run.", needs_w
 inject.params += [
     click.Argument(["program"], metavar="[FILE]", required=False, type=_FILE, callback=_text),
     click.Option(
-        ["--also", "files"],
+        ["--also", "texts"],
         type=(str, _FILE),
         multiple=True,
         callback=_texts,

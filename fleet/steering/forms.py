@@ -3,7 +3,7 @@ from typing import Any
 from django import forms
 
 from fleet.forms import MOST_CANDIDATES, ChangeCapsForm
-from portal.forms import TextField
+from portal.forms import TextField, TextsField
 
 HINT_LENGTH = 2000
 
@@ -35,19 +35,11 @@ class BudgetForm(ChangeCapsForm):
 
 class InjectForm(forms.Form):
     program = TextField("The text of the main file. It is scored, and every island gets it.", 24)
-    files = forms.JSONField(
-        required=False, widget=forms.HiddenInput, help_text="Texts of other evolved files, by path."
-    )
+    texts = TextsField("Of other evolved files, by their paths.")
     parent = _number(
         required=False,
         help_text="The candidate that it is based on, if any. Files not given are its, or the best's.",
     )
-
-    def clean_files(self) -> dict[str, str]:
-        files = self.cleaned_data["files"] or {}
-        if not (isinstance(files, dict) and all(isinstance(text, str) for text in files.values())):
-            raise forms.ValidationError("Give an object of paths and texts.")
-        return {path: self.fields["program"].clean(text) for path, text in files.items()}
 
 
 class BanForm(forms.Form):

@@ -19,7 +19,7 @@ from ideasearch.recipe import FILENAME
 from portal import blobs
 from portal.errors import BackendError, InvalidArgumentError, SkerryError
 from runs.ingest.pipeline import read_archive_into
-from runs.models import Candidate, Evaluation, Level, RunState
+from runs.models import Candidate, Evaluation, Level, Purpose, RunState
 from runs.recorder import NewCandidate, Recorder, add_artifact
 
 
@@ -69,7 +69,9 @@ def collect(step: Step) -> None:
 
 def _barren(job: StationJob, tally: Tally) -> Diagnosis | None:
     """Where the diary tells of no failure, and yet no new idea has a real score."""
-    new = Evaluation.objects.filter(candidate__run=job.pk).exclude(candidate__origin=SEED)
+    new = Evaluation.objects.filter(candidate__run=job.pk, purpose=Purpose.SEARCH).exclude(
+        candidate__origin=SEED
+    )
     if not (last := new.order_by("pk").last()):
         return diagnosis.of_only_seeds(tally, job.log_tail)
     if not new.exclude(score=0, feedback__startswith=FAILED).exists():

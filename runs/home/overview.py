@@ -14,6 +14,7 @@ from portal import workers
 from portal.celery import Queue
 from portal.models import Role, User
 from portal.services.access import teams_where
+from portal.text import cost_text
 from runs.alerts.models import Alert, Balance, Destination, Watch
 from runs.alerts.registries import meters
 from runs.alerts.remedies import Remedy, remedy_for
@@ -65,10 +66,7 @@ class Running:
         run = self.run
         if self.watch.spent or run.cost is None:
             return self.watch.spent or "unknown"
-        if 0 < run.cost < 0.0001 and not run.unpriced_calls:
-            return "under $0.0001"
-        dollars = f"${run.cost:.2g}" if 0 < run.cost < 0.01 else f"${run.cost:,.2f}"
-        return f"at least {dollars}" if run.unpriced_calls else dollars
+        return cost_text(run.cost, run.unpriced_calls)
 
 
 @dataclass(frozen=True)

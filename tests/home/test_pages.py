@@ -61,7 +61,7 @@ def test_home_shows_a_runs_rise_and_time_left_and_only_to_its_team(team, viewer,
         (None, 3, "unknown"),
         (0, 0, "$0.00"),
         (0.0042, 0, "$0.0042"),
-        (1e-6, 0, "under $0.0001"),
+        (1e-6, 0, "$0.000001"),
         (1234.5, 1, "at least $1,234.50"),
     ],
 )

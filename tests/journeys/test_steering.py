@@ -170,7 +170,7 @@ def test_steering_forking_and_groups_in_the_pages(portal, model_server, launch, 
     run = portal.ended(run)
 
     page.goto(f"/runs/{run['id']}/candidates/{run['best_number']}/")
-    page.get_by_role("link", name="Fork").click()
+    page.get_by_role("link", name="Fork…").click()
     page.get_by_role("button", name="Next").click()
     page.get_by_label("Model", exact=True).select_option(":tuner")
     page.get_by_role("button", name="Launch").click()
