@@ -15,4 +15,5 @@ def make(run: Run, texts: dict[str, str]) -> Kit | None:
         texts = dict.fromkeys([version.config.initial_program], *texts.values())
     for path, text in texts.items():
         files[path] = text_file(path, text, executable=path in files and files[path].executable)
-    return Kit(files, shlex.join(["skerry", "run", ".", "--config", version.config_path]))
+    config = ["--config", version.config_path] if version.config_path else []
+    return Kit(files, shlex.join(["skerry", "run", ".", *config]))
