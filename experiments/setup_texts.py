@@ -44,7 +44,8 @@ def _scoring_files(version: Version) -> dict[str, str]:
 
 def _fingerprint(version: Version) -> str:
     evaluator = version.evaluator
-    scoring = [evaluator.entry, evaluator.limits, evaluator.contract, _scoring_files(version)]
+    contract = evaluator.contract | {"packages": None}  # they follow the seed's imports too
+    scoring = [evaluator.entry, evaluator.limits, contract, _scoring_files(version)]
     return hashlib.sha256(json.dumps(scoring, sort_keys=True).encode()).hexdigest()
 
 
