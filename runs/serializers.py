@@ -124,7 +124,7 @@ class CandidateDetailSerializer(CandidateSerializer):
         return super().to_representation(instance)
 
 
-class PointSerializer(serializers.Serializer[Any]):
+class ProgressPointSerializer(serializers.Serializer[Any]):
     number = serializers.IntegerField()
     seconds = serializers.FloatField()
     score = serializers.FloatField()
@@ -135,8 +135,8 @@ class PointSerializer(serializers.Serializer[Any]):
 
 
 class ProgressSerializer(serializers.Serializer[Any]):
-    best = PointSerializer(many=True)
-    sample = PointSerializer(many=True)
+    best = ProgressPointSerializer(many=True)
+    sample = ProgressPointSerializer(many=True)
 
 
 class ResultSerializer(serializers.Serializer[Any]):

@@ -19,7 +19,7 @@ class HoldoutSerializer(serializers.Serializer[Any]):
     error = serializers.CharField()
 
 
-class WinnerSerializer(serializers.Serializer[Any]):
+class ReviewedSerializer(serializers.Serializer[Any]):
     number = serializers.IntegerField(source="candidate.number")
     score = serializers.FloatField(source="candidate.score", allow_null=True, help_text="From the search.")
     flag = serializers.CharField(source="candidate.flag")
@@ -31,8 +31,8 @@ class WinnerSerializer(serializers.Serializer[Any]):
 
 class WinnersSerializer(serializers.Serializer[Any]):
     checking = serializers.BooleanField(help_text="Whether evaluations are under way.")
-    finalists = WinnerSerializer(many=True, help_text="Best first, then the seed.")
-    flagged = WinnerSerializer(many=True, help_text=f"The first {selectors.MOST_FLAGGED_SHOWN}.")
+    finalists = ReviewedSerializer(many=True, help_text="Best first, then the seed.")
+    flagged = ReviewedSerializer(many=True, help_text=f"The first {selectors.MOST_FLAGGED_SHOWN}.")
 
 
 class Winners(APIView):
