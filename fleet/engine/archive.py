@@ -12,7 +12,7 @@ from typing import Any
 
 from fleet.engine.programs import Files, Program
 
-GREED = 1.5  # the program at rank r is chosen in proportion to r ** -GREED
+GREED = 2.5  # the program at rank r is chosen in proportion to r ** -GREED
 EXPLORATION = 0.15  # the share of parents drawn evenly from the best of each kind
 MOST_CELLS = 64
 AUTOMATIC_TRAITS = 2
