@@ -42,6 +42,10 @@ class Bucket(S3Storage):
         with self._explained():
             return super().exists(name)  # type: ignore[no-untyped-call]
 
+    def listdir(self, name: str) -> Any:
+        with self._explained():
+            return super().listdir(name)  # type: ignore[no-untyped-call]
+
     def delete(self, name: str) -> None:
         with self._explained():
             super().delete(name)  # type: ignore[no-untyped-call]
