@@ -1,3 +1,4 @@
+import contextlib
 import os
 import shutil
 from pathlib import Path
@@ -65,6 +66,14 @@ def site_admin(db):
 
 
 @pytest.fixture
+def world(team, owner, site_admin):
+    """Rows of every kind: see tests/access."""
+    from tests.access.walking import new_world  # imports every view
+
+    return new_world(team, owner, site_admin)
+
+
+@pytest.fixture
 def model_server():
     with ModelServer(key="sk-test-key-0123456789") as server:
         yield server
@@ -91,9 +100,8 @@ def portal(tmp_path_factory):
     assert "Traceback" not in portal.log.read_text(), portal.log.read_text()
 
 
-@pytest.fixture(scope="module")
-def browser():
-    """Not for a whole session: while Playwright's event loop runs, Django refuses database calls."""
+@contextlib.contextmanager
+def chromium():
     from playwright.sync_api import sync_playwright
 
     program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
@@ -101,6 +109,13 @@ def browser():
         missing("Chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Not for a whole session: while Playwright's event loop runs, Django refuses database calls."""
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture

@@ -1,16 +1,8 @@
-import contextlib
-import importlib
-import pkgutil
-
 import pytest
 from django.apps import apps
-from django.db import transaction
-from django.test import Client
-from django.urls import URLResolver, get_resolver
 
-from portal.services import accounts
-from tests import access
-from tests.access import KEY, PRIVATE, World
+from tests.access import KEY, PRIVATE
+from tests.access.walking import PARAMETERS, client_for, every_url, send, undone
 
 PUBLIC = {"healthz", "readyz", "api-schema", "api-docs", "admin:login"}
 METHODS = ("get", "post", "put", "patch", "delete")
@@ -22,59 +14,9 @@ NEED_NO_SAMPLE_REQUEST |= {"api-famou-account", "api-famou-experiments", "api-fa
 NEED_NO_SAMPLE_REQUEST |= {"api-destination-test"}
 
 
-def every_url(patterns=None, namespace="", inherited=()):
-    for entry in get_resolver().url_patterns if patterns is None else patterns:
-        parameters = (*inherited, *entry.pattern.regex.groupindex)
-        if isinstance(entry, URLResolver):
-            yield from every_url(
-                entry.url_patterns, f"{entry.namespace}:" if entry.namespace else namespace, parameters
-            )
-        elif entry.name:
-            yield namespace + entry.name, parameters, entry.callback
-
-
-PARAMETERS = {name: parameters for name, parameters, _ in every_url()}
-
-
-@pytest.fixture
-def world(team, owner, site_admin):
-    world = World(team, owner, site_admin)
-    for module in pkgutil.iter_modules(access.__path__):
-        if module.name.startswith("rows_"):
-            importlib.import_module(f"{access.__name__}.{module.name}").add(world)
-    return world
-
-
-def client_for(user):
-    """Signed in both ways: by a session for pages, and by a token for the API."""
-    if user is None:
-        return Client()
-    client = Client(headers={"Authorization": f"Bearer {accounts.create_token(actor=user, name='walk')[1]}"})
-    client.force_login(user)
-    return client
-
-
-def send(client, world, name, method, data=None):
-    url = world.url(name, PARAMETERS[name])
-    has_file = any(map(callable, (data or {}).values()))
-    data = {key: value() if callable(value) else value for key, value in (data or {}).items()}
-    if method == "get":
-        return client.get(url)
-    if method == "post" and (has_file or not url.startswith("/api/")):
-        return client.post(url, data)
-    return getattr(client, method)(url, data, content_type="application/json")
-
-
 def everything_stored():
     ours = [model for model in apps.get_models() if not model.__module__.startswith(("django.", "axes."))]
     return {model: list(model._base_manager.order_by("pk").values_list()) for model in ours}
-
-
-@contextlib.contextmanager
-def undone():
-    with transaction.atomic():
-        yield
-        transaction.set_rollback(True)
 
 
 @pytest.mark.parametrize("who", ["anonymous", "outsider", "viewer"])
