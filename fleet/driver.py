@@ -161,11 +161,10 @@ class Driver:
         if self._is_outdated or ledger.run.state != RunState.RUNNING or ledger.ending:
             self._ready = []
             return
-        # Calls go on while earlier answers are scored, but not so far ahead that they build on stale parents.
+        # An answer that only waits for a slot holds back a call, which would be made on a stale parent.
         # At concurrency 1 nothing overlaps, which is what lets a seed reproduce a run.
-        room = min(
-            plan.concurrency, 2 * plan.concurrency - 1 - len(ledger.pending), ledger.budget - ledger.proposed
-        )
+        waiting = max(0, len(ledger.pending) - min(plan.concurrency - 1, ledger.busy_slots))
+        room = min(plan.concurrency - waiting, ledger.budget - ledger.proposed)
         if self._prepared_for != (steering := (ledger.run.steered, ledger.run.flagged_count)):
             self._prepared_for, self._ready = steering, []
         for index in range(ledger.proposed + len(self._calls) + len(self._ready), ledger.proposed + room):

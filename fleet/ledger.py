@@ -3,6 +3,7 @@
 A reply becomes a Job the moment it arrives, and a Candidate once it is scored.
 """
 
+import math
 import time
 from collections.abc import Collection, Sequence
 from datetime import timedelta
@@ -52,6 +53,7 @@ class Ledger:
         self.population = replay.rebuilt(self.run, self.strategy)
         self.purse = Purse(self.run, self.plan, lease)
         self._evaluation_time = timedelta()
+        self._evaluated_seconds, self._opened = 0.0, time.monotonic()
         self._began = time.monotonic() - self.search.seconds_run
         self._clocked = self.seconds
 
@@ -77,6 +79,11 @@ class Ledger:
     @property
     def seconds(self) -> float:
         return time.monotonic() - self._began
+
+    @property
+    def busy_slots(self) -> int:
+        """How many of its evaluations have been running at once, on average."""
+        return math.ceil(self._evaluated_seconds / (time.monotonic() - self._opened + 1e-9))
 
     @property
     def ending(self) -> Ending | None:
@@ -234,6 +241,7 @@ class Ledger:
             )
             candidate.memo = (candidate.memo or {}) | self.strategy.memo(job.files, evaluation)
             scored.append(NewCandidate(candidate, job.files, [evaluation]))
+            self._evaluated_seconds += evaluation.seconds or 0
             self._evaluation_time += (timedelta(seconds=evaluation.seconds or 0) - self._evaluation_time) / 2
             if not (self.is_seeded or evaluation.valid):
                 recorder.log(f"The seed runs but is invalid: {evaluation.error}", Level.WARNING)
