@@ -13,6 +13,7 @@ from pygments.lexers.special import TextLexer
 MOST_TO_LEX = 100_000
 LONGEST_LINE_TO_LEX = 2_000
 MOST_LINES_TO_MATCH = 3_000
+OPENING_TAG = '<pre tabindex="0">'  # so that a keyboard can scroll it
 
 # Each search reads the entry points of every installed package.
 _lexer_for = lru_cache(maxsize=256)(find_lexer_class_for_filename)
@@ -23,7 +24,8 @@ def highlighted(text: str, filename: str) -> SafeString:
     lexer = (_lexer_for(filename) if tame else None) or TextLexer
     numbered = tame and not filename.endswith(".diff")
     formatter = HtmlFormatter(cssclass="sk-code", linenos="inline" if numbered else False)
-    return mark_safe(pygments.highlight(text, lexer(stripnl=False), formatter))
+    html = pygments.highlight(text, lexer(stripnl=False), formatter)
+    return mark_safe(html.replace("<pre>", OPENING_TAG, 1))
 
 
 def unified_diff(old: str, new: str, name: str) -> str:

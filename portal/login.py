@@ -1,5 +1,5 @@
 from django.contrib.auth.base_user import AbstractBaseUser
-from unfold.forms import AuthenticationForm
+from django.contrib.auth.forms import AuthenticationForm
 
 
 class LoginForm(AuthenticationForm):

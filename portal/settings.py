@@ -205,14 +205,12 @@ SPECTACULAR_SETTINGS = {
 UNFOLD = {
     "SITE_TITLE": "Skerry",
     "SITE_HEADER": "Skerry",
-    "SITE_SYMBOL": "landscape",
     "SITE_URL": None,
     "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": "/static/portal/icon.svg"}],
     "SHOW_HISTORY": False,
     "STYLES": ["/static/portal/portal.css"],
     "SCRIPTS": ["/static/portal/portal.js"],
     "LOGIN": {"form": "portal.login.LoginForm"},
-    "ACCOUNT": {"navigation": [{"title": "Set password", "link": "/password_change/"}]},
     "SIDEBAR": {"navigation": "portal.navigation.sidebar"},
     "COLORS": {
         "primary": {

@@ -8,7 +8,7 @@ from django import template
 from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 
-from portal.highlighting import highlighted
+from portal.highlighting import OPENING_TAG, highlighted
 from portal.text import storable
 from runs.factor_agent import formats, reasons
 
@@ -124,7 +124,7 @@ def expression(graph: list[Any]) -> str:
 def folded(text: str, filename: str) -> SafeString:
     """Coloured and numbered, with each top-level section of a YAML file able to fold."""
     whole = highlighted(text, filename)
-    coloured = whole.partition("<pre>")[2].rpartition("</pre>")[0].split("\n")
+    coloured = whole.partition(OPENING_TAG)[2].rpartition("</pre>")[0].split("\n")
     if not filename.endswith((".yaml", ".yml")):
         return whole
     sections: list[list[str]] = []
