@@ -139,6 +139,7 @@ def make(target):
         MagnusStation() as station,
     ):
         portal.environment["SKERRY_FAMOU_POLL_SECONDS"] = "1"
+        portal.command("manage", "migrate").check_returncode()
         portal.start()
         _launch_searches(portal, model, cloud, station)
         _import_runs(portal)

@@ -10,6 +10,7 @@ import httpx
 import pytest
 
 from tests.conftest import _runnable
+from tests.deploying.bucket import Bucket
 from tests.fakes.famou import Famou
 from tests.fakes.magnus_station import MagnusStation
 from tests.fakes.model_server import ModelServer
@@ -21,7 +22,10 @@ ADDED_TO = {"portal_apitoken", "portal_auditentry"}
 
 
 def tables_in(path):
-    """Secrets aside, which are encrypted anew, and with JSON parsed, since PostgreSQL respells it."""
+    """With JSON parsed, since PostgreSQL respells it."""
+
+    def is_kept(column):
+        return column != "lease_id" and not column.startswith("encrypted_")
 
     def parsed(value):
         with contextlib.suppress(TypeError, ValueError):
@@ -31,7 +35,7 @@ def tables_in(path):
     with zipfile.ZipFile(path) as archive:
         return {
             name: [
-                {c: parsed(v) for c, v in zip(facts["columns"], row, strict=True) if "encrypted_" not in c}
+                {c: parsed(v) for c, v in zip(facts["columns"], row, strict=True) if is_kept(c)}
                 for row in map(json.loads, archive.read(f"tables/{name}.jsonl").splitlines())
             ]
             for name, facts in json.loads(archive.read("manifest.json"))["tables"].items()
@@ -41,6 +45,17 @@ def tables_in(path):
 def manifest_of(path):
     with zipfile.ZipFile(path) as archive:
         return json.loads(archive.read("manifest.json"))
+
+
+def files_in(path):
+    with zipfile.ZipFile(path) as archive:
+        return {it.filename: it.CRC for it in archive.infolist() if it.filename.startswith("files/")}
+
+
+@pytest.fixture
+def bucket(tmp_path_factory):
+    with contextlib.closing(Bucket(tmp_path_factory.mktemp("s3"))) as server:
+        yield server
 
 
 @pytest.fixture(scope="module", params=sorted(SNAPSHOTS.glob("*.zip")), ids=lambda path: path.stem)
@@ -98,14 +113,25 @@ def test_a_backup_made_in_mid_search_is_of_one_moment_and_moves_whole(restored, 
     [counted] = [row["candidate_count"] for row in before["runs_run"] if row["id"] == run["id"]]
     assert counted == sum(row["run_id"] == run["id"] for row in before["runs_candidate"])
     assert len(before["runs_source"]) == len(before["runs_candidate"])
-    assert after["fleet_job"] == [row | {"lease_id": None} for row in before["fleet_job"]]
-    for name in before.keys() - {"portal_lease", "fleet_job"}:
+    assert len(after["portal_lease"]) == 1  # the second backup's own
+    for name in before.keys() - {"portal_lease"}:
         assert after[name][: len(before[name]) if name in ADDED_TO else None] == before[name], name
     last_ids = [manifest_of(path)["tables"]["fleet_job"]["last_id"] for path in (first, second)]
     assert last_ids[0] == last_ids[1] > len(before["fleet_job"])
-    assert manifest_of(first)["files"] == manifest_of(second)["files"] > 0
+    assert {} != files_in(first) == files_in(second)
     assert stat.S_IMODE(first.stat().st_mode) == 0o600
     assert "already running" in restored.refusal("restore", first, "--yes")["msg"]
+
+
+def test_files_move_into_a_bucket_and_out_again(fresh_portal, bucket):
+    snapshot = max(SNAPSHOTS.glob("*.zip"))
+    fresh_portal.environment |= bucket.create()
+
+    fresh_portal.ask("restore", snapshot)
+    fresh_portal.ask("backup", "again.zip")
+
+    assert files_in(fresh_portal.folder / "again.zip") == files_in(snapshot)
+    assert not (fresh_portal.home / "files").exists()
 
 
 def sql(portal, statement):
