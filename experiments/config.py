@@ -1,19 +1,18 @@
 """An experiment's config.yaml. docs/config.md describes each key."""
 
-import difflib
 import posixpath
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
-from pydantic_core import ErrorDetails
 
+from experiments import config_messages as messages
 from experiments.foreign import packages, restating
 from fleet.trust.holdout import is_withheld
 from portal.errors import InvalidArgumentError
-from portal.files import Incoming, decode_text, printable, safe_path
+from portal.files import Incoming, decode_text, safe_path
 from portal.labels import LABEL, LABEL_RULE
 from portal.limits import CANDIDATE_BYTES, CONFIG_BYTES, Limit
 from portal.yaml_documents import load_yaml
@@ -158,7 +157,7 @@ class Config(_Section):
 
 
 _DERIVED = ("warnings", "prompt", "budget", "foreign_contract")
-_KEYS: dict[str, dict[str, Any]] = {
+_KEYS: messages.Keys = {
     "": {key: field for key, field in Config.model_fields.items() if key not in _DERIVED},
     "evolve_config": EvolveConfig.model_fields,
     "skerry": FleetOptions.model_fields,
@@ -234,13 +233,13 @@ def parse_config(data: bytes, name: str) -> Config:
 def _from_own(document: object, name: str) -> Config:
     if not isinstance(document, dict):
         raise InvalidArgumentError(
-            f"{name} is {_describe(document)}. It must hold `key: value` lines, "
+            f"{name} is {messages.describe(document)}. It must hold `key: value` lines, "
             "with evolve_config, initial_program and system_message among them."
         )
     if document.get("skerry") is None:  # as when all its keys are commented out
         document["skerry"] = {}
     keys = {key: value for key, value in document.items() if key not in _DERIVED}
-    return _validated({**keys, "warnings": _warnings(document, name)}, name, {})
+    return _validated({**keys, "warnings": messages.warnings(document, name, _KEYS)}, name, {})
 
 
 def _from_foreign(style: str, document: Any, files: Mapping[str, Incoming], name: str) -> Config:
@@ -256,7 +255,7 @@ def _validated(fields: dict[Any, Any], name: str, labels: Mapping[str, str]) -> 
     try:
         return Config.model_validate(fields)
     except ValidationError as error:
-        problems = [f"{name}: {_explain(problem, labels)}" for problem in error.errors()[:10]]
+        problems = [f"{name}: {messages.explain(problem, _KEYS, labels)}" for problem in error.errors()[:10]]
         raise InvalidArgumentError("\n".join(problems)) from None
 
 
@@ -265,7 +264,7 @@ def _find(files: Mapping[str, Incoming], path: str) -> Incoming:
         return files[path]
     name = posixpath.basename(path).lower()
     elsewhere = (other for other in files if posixpath.basename(other).lower() == name)
-    near = _closest(path, files) or next(elsewhere, None)
+    near = messages.closest(path, files) or next(elsewhere, None)
     hint = f" Did you mean '{near}'?" if near else ""
     raise InvalidArgumentError(f"There is no file '{path}' in the folder.{hint}")
 
@@ -275,66 +274,3 @@ def _read(files: Mapping[str, Incoming], path: str, limit: Limit) -> bytes:
     limit.check(file.size, path)
     with file.open() as content:
         return content.read()
-
-
-def _closest(word: object, options: Iterable[object]) -> str | None:
-    lowered = {str(option).lower(): str(option) for option in options}
-    matches = difflib.get_close_matches(str(word).lower()[:100], lowered, n=1, cutoff=0.75)
-    return printable(lowered[matches[0]]) if matches else None
-
-
-def _suggestion(key: object, section: str) -> str:
-    for other, keys in _KEYS.items():
-        if other != section and key in keys:
-            return f" It belongs under {other}." if other else " It belongs at the top level, unindented."
-    near = _closest(key, _KEYS[section])
-    return f" Did you mean {near}?" if near else ""
-
-
-def _warnings(document: dict[Any, Any], name: str) -> list[str]:
-    """Other tools own the other top-level keys, so only those that look meant for us are reported."""
-    evolve = document.get("evolve_config")
-    ignored = [
-        f"evolve_config.{key} is ignored.{_suggestion(key, 'evolve_config')}"
-        for key in (evolve if isinstance(evolve, dict) else ())
-        if key not in _KEYS["evolve_config"]
-    ]
-    ignored += [
-        f"{key} is ignored.{hint}"
-        for key in document
-        if key not in _KEYS[""] and (hint := _suggestion(key, ""))
-    ]
-    return [f"{name}: {printable(warning)}" for warning in ignored[:50]]
-
-
-def _explain(problem: ErrorDetails, labels: Mapping[str, str]) -> str:
-    """`labels` has the names that keys go by in the file, where they differ."""
-    *sections, key = map(str, problem["loc"][:2])  # a third part is a place in a list
-    section, found = "".join(sections), problem["input"]
-    label = ".".join([*sections, key])
-    label = printable(labels.get(label, label))
-    if key not in _KEYS[section]:
-        hint = _suggestion(key, section) or f" The keys are {', '.join(_KEYS[section])}."
-        return f"{label} is not a known key.{hint}"
-    rule = f"It must be {_KEYS[section][key].description}."
-    if problem["type"] == "missing":
-        near = _closest(key, found.keys() - _KEYS[section].keys())
-        return f"{label} is missing. {rule}" + (f" Is '{near}' a misspelling of it?" if near else "")
-    if problem["type"] == "value_error":
-        return f"{label}: {problem['ctx']['error']} {rule}"
-    return f"{label} is {_describe(found)}. {rule}"
-
-
-def _describe(value: object) -> str:
-    match value:
-        case None:
-            return "empty"
-        case bool():
-            return str(value).lower()
-        case str():
-            return f"the text '{printable(value[:60])}{'...' if value[60:] else ''}'"
-        case list() | set():
-            return "a list"
-        case dict():
-            return "a section of keys"
-    return str(value)[:60]

@@ -9,7 +9,7 @@ from django.db import transaction
 from experiments.config import FleetOptions
 from experiments.launchers import Launcher, LaunchPageForm
 from experiments.models import Version
-from fleet import services
+from fleet import services, serving
 from fleet.engine import blocks
 from fleet.forms import MOST_CANDIDATES, CapsForm, ModelForm, caps_with, model_choices, read_model_choice
 from fleet.plan import Caps, Plan
@@ -92,7 +92,7 @@ def _plan(actor: User, version: Version, options: dict[str, Any]) -> tuple[Plan,
     if len(names) > MOST_MODELS:
         raise InvalidArgumentError(f"A run can have at most {MOST_MODELS} models.")
     team, prices = version.experiment.team, options.get("prices") or {}
-    models = services.choose_models(actor=actor, team=team, names=names, prices=prices, **where)
+    models = serving.choose_models(actor=actor, team=team, names=names, prices=prices, **where)
     random_seeds = (options.get("seed"), defaults.seed, secrets.randbelow(2**31))
     system_message, seeds = config.prompt, options["seeds"] or [version.seed]
     plan = Plan(
@@ -110,7 +110,7 @@ def _plan(actor: User, version: Version, options: dict[str, Any]) -> tuple[Plan,
     )
     for files in seeds:
         blocks.require_paired(files)
-    services.require_prices(team, plan)
+    serving.require_prices(team, plan)
     return plan, options.get("max_candidates") or config.candidates
 
 
@@ -131,7 +131,7 @@ def _prompt_budget(options: FleetOptions, system_message: str, seeds: list[dict[
 def _preview(actor: User, version: Version, name: str, options: dict[str, Any]) -> Preview:
     version.require_evaluator()
     plan, budget = _plan(actor, version, options)
-    address = services.address_of(plan.models[0])
+    address = serving.address_of(plan.models[0])
     transaction.set_rollback(True)  # a dry run keeps no key
     shown = plan.model_dump(include={"islands", "population_size", "concurrency"})
     caps = plan.caps.model_dump(exclude_none=True)

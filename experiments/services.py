@@ -19,7 +19,7 @@ from portal.files import Incoming, safe_path
 from portal.limits import CANDIDATE_BYTES
 from portal.models import Role, Team, User
 from portal.previews import Preview
-from portal.services.access import audit, choose_team, require_role, require_site_admin
+from portal.services.access import audit, choose_team, require_role, require_site_admin, teams_where
 from runs import forking
 from runs.models import Level, Run
 from runs.recorder import recording
@@ -204,7 +204,8 @@ def launch(
 
 
 def launch_demo(actor: User) -> None:
-    team = Team.objects.filter(memberships__user=actor).first() or choose_team(actor, Role.MEMBER)
+    team = teams_where(actor, Role.MEMBER).filter(memberships__user=actor).first()
+    team = team or choose_team(actor, Role.MEMBER)
     name = f"Demo: {bundled.titles()[bundled.DEMO]}"
     if not team.runs.filter(name=name).exists():
         existing = team.experiments.filter(name=bundled.DEMO).first()

@@ -16,6 +16,7 @@ class FleetConfig(PluginConfig):
             jobs,
             labels,
             services,
+            serving,
             setup_texts,
             status,
         )
@@ -32,7 +33,7 @@ class FleetConfig(PluginConfig):
         backends.register(services.BACKEND, backend.FLEET)
         setups.register("fleet", setup_texts.SETUP)
         describers.register("fleet", Describer(backend.describe))
-        providers.register(services.DEFAULT_PROVIDER, chat.CHAT)
+        providers.register(serving.DEFAULT_PROVIDER, chat.CHAT)
         providers.register("tuner", tuner.TUNER)
         connection_kinds.register(chat.KIND, chat.CONNECTION_KIND)
         chores.register("slots", Chore(housekeeping.remove_abandoned_slots))

@@ -2,7 +2,7 @@
 
 from django.urls import reverse
 
-from fleet import labels, services
+from fleet import labels, services, serving
 from fleet.forms import ContinueForm, KeyForm
 from fleet.models import Search
 from fleet.plan import Model
@@ -10,10 +10,17 @@ from fleet.providers.base import providers
 from fleet.steering import actions as steering
 from portal.errors import AuthError
 from runs.models import ACTIVE, ENDED, Run, RunState
-from runs.registries import Action, Backend, Fact
+from runs.registries import Action, Backend, Fact, Gauge
+
+
+def _gauge(run: Run) -> Gauge:
+    """A run that has made no call, as with the tuner alone, is known to have cost nothing."""
+    return Gauge(spent="" if run.call_count else "nothing")
+
 
 FLEET = Backend(
     label="Fleet",
+    gauge=_gauge,
     actions={
         "pause": Action("Pause", ACTIVE, services.pause),
         "resume": Action("Resume", {RunState.PAUSED, RunState.FAILED}, services.resume),
@@ -55,4 +62,4 @@ def describe(run: Run) -> list[Fact]:
 
 def _where(model: Model) -> str:
     provider = providers.get(model.provider)
-    return services.address_of(model) or (provider.label if provider else model.provider)
+    return serving.address_of(model) or (provider.label if provider else model.provider)

@@ -11,7 +11,7 @@ from typing import Any
 from asgiref.sync import sync_to_async
 from django.db import Error as DatabaseError
 
-from fleet import jobs, services
+from fleet import jobs, serving
 from fleet.ledger import Answer, Ledger
 from fleet.plan import Model
 from fleet.providers.base import Proposal, Propose, Request, providers
@@ -92,7 +92,7 @@ class Driver:
 
     def _current_credentials(self) -> list[Credentials | None]:
         return [
-            services.credentials_of(model) if providers.named(model.provider).connection_kind else None
+            serving.credentials_of(model) if providers.named(model.provider).connection_kind else None
             for model in self._ledger.plan.models
         ]
 

@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from fleet import endings, jobs, replay
+from fleet import endings, jobs, lineage, replay
 from fleet.endings import Ending
 from fleet.engine.programs import Files, UnusableReplyError
 from fleet.models import Job, Search
@@ -21,7 +21,7 @@ from portal import leases
 from portal.errors import InvalidArgumentError, SkerryError
 from portal.limits import CANDIDATE_BYTES
 from portal.models import Lease
-from runs.models import ACTIVE, Candidate, Evaluation, Flag, Level, Run, RunState
+from runs.models import ACTIVE, Candidate, Evaluation, Level, Run, RunState
 from runs.recorder import NewCandidate, Recorder, recording
 
 SEED = "seed"
@@ -112,7 +112,7 @@ class Ledger:
     ) -> bool:
         """Store new answers and take in finished evaluations. False if there was nothing to do."""
         outcomes = jobs.outcomes(self.pending) if self.pending else {}
-        if not self.is_seeded and len(outcomes) < len(self.pending):
+        if not self.is_seeded and len(outcomes) < sum(not job.is_twin for job in self.pending.values()):
             outcomes = {}  # seeds are judged together
         resumed = self.is_seeded and self.run.state == RunState.QUEUED
         if not (answers or warnings or failed or outcomes or resumed):
@@ -182,7 +182,7 @@ class Ledger:
         """Queue each new program. Returns the answers that need no evaluation."""
         settled, fresh = [], []
         for answer in answers:
-            context = self._lineage(answer)
+            context = lineage.of_answer(answer.request.choice, answer.proposal, self.population)
             try:
                 files, digest = self._usable(answer)
                 fresh.append(new_job(self.search, files, {**context, "digest": digest}))
@@ -197,7 +197,7 @@ class Ledger:
         originals = {candidate.digest: candidate for candidate in seen}
         self._submit([job for job in fresh if job.context["digest"] not in originals])
         return settled + [
-            _repeat(job, originals[d]) for job in fresh if (d := job.context["digest"]) in originals
+            lineage.repeat(job, originals[d]) for job in fresh if (d := job.context["digest"]) in originals
         ]
 
     def _usable(self, answer: Answer) -> tuple[Files, str]:
@@ -248,7 +248,7 @@ class Ledger:
             twins = [
                 it for it in self.pending.values() if it.is_twin and it.context["digest"] == candidate.digest
             ]
-            scored += [_repeat(self.pending.pop(twin.pk), candidate) for twin in twins]
+            scored += [lineage.repeat(self.pending.pop(twin.pk), candidate) for twin in twins]
             taken += [twin.pk for twin in twins]
         if taken:
             Job.objects.filter(pk__in=taken).delete()
@@ -265,45 +265,9 @@ class Ledger:
 
     def _record(self, recorder: Recorder, added: list[NewCandidate]) -> None:
         if added and self.run.flagged_count:
-            self._inherit_bans([new.candidate for new in added])
+            lineage.inherit_bans(self.run, [new.candidate for new in added])
         recorder.add_candidates(added)
         for new in added:
             program = replay.tell(self.population, new.candidate)
             if new.evaluations:
                 program.files, program.feedback = new.files, self.strategy.feedback(new.evaluations[0])
-
-    def _inherit_bans(self, candidates: list[Candidate]) -> None:
-        """For the children that were under way when their parent was banned."""
-        parents = {number for candidate in candidates for number in candidate.parents}
-        banned = self.run.candidates.filter(number__in=parents, flag=Flag.BANNED).values_list(
-            "number", flat=True
-        )
-        for candidate in candidates:
-            if any(number in banned for number in candidate.parents):
-                candidate.flag = Flag.BANNED
-
-    def _lineage(self, answer: Answer) -> dict[str, Any]:
-        """The Candidate fields that are known before its evaluation."""
-        choice, call = answer.request.choice, answer.proposal.call and answer.proposal.call[0]
-        parents = self.population.parents_of(choice) if call else [choice.parent]
-        memo = {"bar": choice.parent.score, "mends": choice.mends, "cost": 0.0, "tokens": 0}
-        if call:
-            memo |= {
-                "cost": call.cost,
-                "tokens": (call.prompt_tokens or 0) + (call.completion_tokens or 0) or None,
-            }
-        memo |= {"era": choice.era or None, "tries": choice.tries or None}
-        return {
-            "origin": choice.model,
-            "edit": choice.edit,
-            "island": choice.island,
-            "generation": self.population.generation_after(parents),
-            "parents": [program.number for program in parents],
-            "call_id": call.pk if call else None,
-            "memo": {name: value for name, value in memo.items() if value is not None},
-        }
-
-
-def _repeat(job: Job, original: Candidate) -> NewCandidate:
-    shared = {"score": original.score, "error": original.error, "flag": original.flag}
-    return NewCandidate(Candidate(**job.context, **shared, repeat_of=original.number), job.files)

@@ -4,7 +4,7 @@ import ast
 from collections import Counter
 from typing import Any
 
-from fleet import services as fleet
+from fleet import serving
 from fleet.plan import Model
 from ideasearch import bundled, chains
 from ideasearch.keys import entries_for, require_one_key_an_address
@@ -123,11 +123,11 @@ def _models(actor: User, team: Team, values: dict[str, Any], base: Recipe) -> li
 
 def _served(actor: User, team: Team, name: str, values: dict[str, Any], base: Recipe) -> list[Model]:
     def choose(model: str, **where: Any) -> Model:
-        return fleet.choose_model(
+        return serving.choose_model(
             actor=actor, team=team, model=model, save_connection=values.get("save_connection", False), **where
         )
 
-    vendors = connection_kinds.named(fleet.DEFAULT_PROVIDER).vendor_address
+    vendors = connection_kinds.named(serving.DEFAULT_PROVIDER).vendor_address
     if (keys := values.get("api_keys")) is not None:
         return [
             choose(entry.model, base_url=entry.base_url or vendors, api_key=entry.api_key)
@@ -136,10 +136,10 @@ def _served(actor: User, team: Team, name: str, values: dict[str, Any], base: Re
     where = {key: values[key] for key in ("connection", "base_url", "api_key") if key in values}
     earlier = [model for model in base.models if model.label == name]
     # A key that merely happens to be exported must not move a model, and its prompts, to OpenAI.
-    has_new_key = "api_key" in where and all(fleet.address_of(model) == vendors for model in earlier)
+    has_new_key = "api_key" in where and all(serving.address_of(model) == vendors for model in earlier)
     moves = "connection" in where or ("models" in values and ("base_url" in where or has_new_key))
     if earlier and not moves:
-        fleet.require_may_spend(actor, earlier)
+        serving.require_may_spend(actor, earlier)
         return earlier
     return [choose(name, **where)]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError, conlist
 
-from fleet.services import credentials_of
+from fleet.serving import credentials_of
 from ideasearch.models import StationJob, TextSearch
 from portal.errors import InvalidArgumentError, SkerryError
 from portal.services import connections

@@ -13,6 +13,7 @@ FORMAT = (
     "<<<<<<< SEARCH\nlines to find, copied exactly\n=======\nlines to put in their place\n>>>>>>> REPLACE"
 )
 MOST_EDITS = 200
+MOST_MATCHES = 50
 
 _OPENING = re.compile(r"[ \t]*+(?:<\w++>|`{3}\w*+)?[ \t]*+<{3,}+ ?SEARCH>?\s*+", re.IGNORECASE)
 _DIVIDER = re.compile(r"[ \t]*+={5,9}\s*+")
@@ -44,7 +45,10 @@ def replacements_in(reply: str) -> list[Replacement]:
         elif _CLOSING.fullmatch(line) or _OPENING.fullmatch(line):
             if len(parts) == 1 or _OPENING.fullmatch(line):
                 break
-            found.append(Replacement(heading, *parts))
+            search, replace = parts
+            if replace and replace[-1].rstrip() == "=======":
+                replace.pop()  # weaker models close both halves alike
+            found.append(Replacement(heading, search, replace))
             parts = []
         else:
             parts[-1].append(line)
@@ -84,9 +88,9 @@ class _Place(NamedTuple):
 def _places(files: Files, search: list[str], replace: list[str]) -> list[_Place]:
     for likeness in _LIKENESSES:
         if found := [
-            _Place(path, span, "".join(f"{line}\n" for line in _indented(replace, search, first_line)))
+            _Place(path, span, "".join(f"{line}\n" for line in _indented(replace, search, lines)))
             for path, text in files.items()
-            for span, first_line in _matching_lines(text, search, likeness)
+            for span, lines in _matching_lines(text, search, likeness)
         ]:
             return found
     # Part of a line, though never part of a word or a number.
@@ -101,7 +105,7 @@ def _places(files: Files, search: list[str], replace: list[str]) -> list[_Place]
 
 def _matching_lines(
     text: str, search: list[str], likeness: Callable[[str], str]
-) -> Iterator[tuple[Span, str]]:
+) -> Iterator[tuple[Span, list[str]]]:
     """Blank lines do not count. Lines are joined again so that `str.find` does the searching."""
     lines, offset = [], 0
     for line in text.split("\n"):
@@ -112,25 +116,47 @@ def _matching_lines(
     joined = "".join(f"\n{likeness(line)}" for _, line in lines) + "\n"
     for at in _occurrences(joined, "\n" + "\n".join(wanted) + "\n"):
         first = joined.count("\n", 0, at)
-        (start, first_line), (last, last_line) = lines[first], lines[first + len(wanted) - 1]
-        yield (start, last + len(last_line) + 1), first_line
+        starts, matched = zip(*lines[first : first + len(wanted)], strict=True)
+        yield (starts[0], starts[-1] + len(matched[-1]) + 1), list(matched)
 
 
-def _occurrences(text: str, part: str, most: int = 20) -> Iterator[int]:
+def _occurrences(text: str, part: str) -> Iterator[int]:
+    """Past the limit it refuses, since a place that was not looked at may be the one that is meant."""
     at = -1
-    for _ in range(most):
+    for _ in range(MOST_MATCHES + 1):
         if (at := text.find(part, at + 1)) < 0:
             return
         yield at
+    raise UnusableReplyError(
+        f"A SEARCH text matches in several places. Give more lines:\n{shorten(part.strip(), 300)}"
+    )
 
 
-def _indented(replace: list[str], search: list[str], first_line: str) -> list[str]:
+def _indented(replace: list[str], search: list[str], matched: list[str]) -> list[str]:
     """Moved by as much as the model's quotation was off."""
-    quoted, real = _indent(next(line for line in search if line.strip())), _indent(first_line)
+    quoted, real = [_indent(line) for line in search if line.strip()], list(map(_indent, matched))
     filled = [line for line in replace if line.strip()]
-    if quoted == real or not all(line.startswith(quoted) for line in filled):
+    if quoted == real or not filled:
         return replace
-    return [real + line.removeprefix(quoted) if line.strip() else "" for line in replace]
+    if quoted[1:] and quoted[1:] == real[1:]:  # only the opening line lost its indentation
+        first, *rest = replace[replace.index(filled[0]) :]
+        return [real[0] + first.lstrip(), *rest] if _indent(first) == quoted[0] else replace
+    if _indent(filled[0]) == real[0] != quoted[0]:
+        return replace  # only the quotation was off
+    levels: dict[str, str] = {}
+    for theirs, ours in zip(quoted, real, strict=True):
+        levels.setdefault(theirs, ours)
+    return [_moved(line, levels) if line.strip() else "" for line in replace]
+
+
+def _moved(line: str, levels: dict[str, str]) -> str:
+    """`levels` has the real indentation for each that was quoted. Others move as the first does."""
+    indent, (quoted, real) = _indent(line), next(iter(levels.items()))
+    if indent in levels:
+        return levels[indent] + line.lstrip()
+    if indent.startswith(quoted):
+        return real + line.removeprefix(quoted)
+    return real[: max(0, len(real) - len(quoted) + len(indent))] + line.lstrip()
 
 
 def _indent(line: str) -> str:

@@ -13,7 +13,7 @@ from fleet.engine.programs import Files
 # Closing quotes are optional throughout, which keeps each scan linear.
 _PYTHON = re.compile(
     r"""
-    [ \t]*+ (?:\#[^\n]*+)?+
+    (?:[ \t]|\\\n)*+ (?:\#[^\n]*+)?+
     (
         \n (?:[ \t]*+ (?:\#[^\n]*+)?+ \n)*+ [ \t]*+
       | (?i:[rbuft]{0,2}) (?: "{3} (?:[^\\]|\\.)*? (?:"{3}|\\?\Z) | '{3} (?:[^\\]|\\.)*? (?:'{3}|\\?\Z) )
@@ -44,6 +44,7 @@ _BRACES = re.compile(
 )
 # Raw and multi-line strings, directives in comments, and comments that go on to the next line.
 _BEYOND_THE_SCAN = re.compile(r'`|"""|(?:R|\br#*+|@\$?)"|//(?:go:|export)|import "C"|//[^\n/]*+\\\n')
+_WHOLE_LITERAL = re.compile(r"""\w*+(?:"(?:[^"\\]|\\.)*+"|'\\?"')""", re.DOTALL)
 _LINES_MATTER = {".go", ".kt", ".scala", ".swift"}
 _FREE_FORM = {".c", ".cc", ".cpp", ".cs", ".cu", ".cuh", ".cxx", ".h", ".hpp", ".java", ".rs"}
 _DEPTH = dict.fromkeys("([{", 1) | dict.fromkeys(")]}", -1)
@@ -58,13 +59,15 @@ def fingerprint(files: Files) -> str:
 
 
 def _essence(suffix: str, text: str) -> str:
-    lines = f"\n{text}\n".replace("\r\n", "\n")
+    lines = f"\n{text}\n\n".replace("\r\n", "\n").replace("\r", "\n")
     if suffix == ".py":
         return "\0".join(_python_tokens(lines))
     if suffix not in _FREE_FORM | _LINES_MATTER or _BEYOND_THE_SCAN.search(lines):
         return text
-    line_end = "\n" * (suffix in _LINES_MATTER)
-    return "\0".join(filter(None, (line_end if t[0] == "\n" else t for t in _BRACES.findall(lines))))
+    tokens, line_end = _BRACES.findall(lines), "\n" * (suffix in _LINES_MATTER)
+    if any('"' in token and token[0] != "#" and not _WHOLE_LITERAL.fullmatch(token) for token in tokens):
+        return text  # a string that goes on to the next line, or one that a lifetime's quote ran into
+    return "\0".join(filter(None, (line_end if token[0] == "\n" else token for token in tokens)))
 
 
 def _python_tokens(text: str) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fleet import jobs, services
+from fleet import jobs, services, serving
 from fleet.engine import blocks
 from fleet.forms import caps_with
 from fleet.ledger import new_job
@@ -36,7 +36,7 @@ def _preview_prompt(run: Run, actor: User, values: Values) -> Preview:
 
 def _change_prompt(recorder: Recorder, actor: User, values: Values) -> None:
     plan, text = recorder.run.search.plan, values["prompt"]
-    services.require_may_spend(actor, plan.models)
+    serving.require_may_spend(actor, plan.models)
     if plan.framing:
         services.replan(recorder, framing=plan.framing.model_copy(update={"prologue": f"{text.rstrip()}\n"}))
     else:
@@ -47,7 +47,7 @@ def _change_prompt(recorder: Recorder, actor: User, values: Values) -> None:
 
 def _hint(recorder: Recorder, actor: User, values: Values) -> None:
     plan, hint = recorder.run.search.plan, values["hint"].strip()
-    services.require_may_spend(actor, plan.models)
+    serving.require_may_spend(actor, plan.models)
     hints = list(dict.fromkeys(filter(None, [*([] if values["clear"] else plan.hints), hint])))
     if len(hints) > MOST_HINTS:
         raise InvalidArgumentError(f"A run can have {MOST_HINTS} hints. Withdraw the earlier ones (--clear).")
@@ -77,7 +77,7 @@ def _preview_budget(run: Run, actor: User, values: Values) -> Preview:
     ]
     if not changes:
         raise InvalidArgumentError("That changes nothing. Give a new number of candidates or a new cap.")
-    services.require_prices(run.team, plan.model_copy(update={"caps": caps_with(plan.caps, values)}))
+    serving.require_prices(run.team, plan.model_copy(update={"caps": caps_with(plan.caps, values)}))
     left = max(0, after["max_candidates"] + len(plan.seeds) - run.candidate_count)
     facts: Values = {"changes": changes, "candidates_left": left}
     if run.cost is not None:
@@ -95,7 +95,7 @@ def _shown(value: float | None) -> str:
 
 def _change_budget(recorder: Recorder, actor: User, values: Values) -> None:
     run, plan = recorder.run, recorder.run.search.plan
-    services.require_may_spend(actor, plan.models)
+    serving.require_may_spend(actor, plan.models)
     services.replan(recorder, caps=caps_with(plan.caps, values))
     if values["max_candidates"] is not None:
         run.planned = max(values["max_candidates"] + len(plan.seeds), run.candidate_count)
@@ -117,6 +117,8 @@ def _inject(recorder: Recorder, actor: User, values: Values) -> None:
     """It joins like a seed: on every island, and outside the budget."""
     run, search = recorder.run, recorder.run.search
     parent = None if values["parent"] is None else _candidate(run, values["parent"])
+    if parent and parent.flag == Flag.BANNED:
+        raise InvalidArgumentError(f"Candidate {parent.number} is banned, and so would its child be.")
     given = values["texts"] | ({search.plan.filename: values["program"]} if values["program"].strip() else {})
     if not given:
         raise InvalidArgumentError("Give the program's text.")

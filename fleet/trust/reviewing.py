@@ -4,6 +4,7 @@ Each step works out what is next from the stored evaluations, in a transaction t
 So a step may be taken twice, or by two workers, and one that is cut short leaves nothing half done.
 """
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 
 from django.db.models import F, Q, QuerySet
@@ -96,9 +97,20 @@ class Step:
             if verdict.repeat:
                 return self._ask(verdict.repeat)
             if not verdict.objection:
-                return self._hold_out() if self._is_final and evaluator.holdout else True
+                wants_holdout = self._is_final and evaluator.holdout
+                return self._review_overtaken() and (self._hold_out() if wants_holdout else True)
             self._flag(field.best.number, Flag.UNREPEATED, verdict.objection)
         return True
+
+    def _review_overtaken(self) -> bool:
+        """They no longer lead, but the search builds on them. False while there are repeats to wait for."""
+        wanted = Counter[int]()
+        for field in selectors.overtaken(self._run):
+            verdict = judge(field, most=self._search.evaluator.repeats, is_final=False)
+            wanted |= Counter(verdict.repeat)  # two of them may share a control
+            if verdict.objection:
+                self._flag(field.best.number, Flag.UNREPEATED, verdict.objection)
+        return self._ask(list(wanted.elements())) if wanted else True
 
     def _store(self, finished: Sequence[Job]) -> bool:
         """False if a worker could not evaluate. That is no candidate's fault, and keeps no run open."""

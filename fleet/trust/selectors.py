@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from fleet.trust.verdicts import Field, Sample
-from runs.models import SET_ASIDE, Candidate, Evaluation, Purpose, Run
+from runs.models import SET_ASIDE, Candidate, Evaluation, ModelCall, Purpose, Run
 from runs.selectors import leaderboard, objection_in
 
 FINALISTS = 5
 RUNNERS_UP = 3
 EARLIER_BESTS = 20
 NEIGHBOURS = 50
+SLOW_CALL_SECONDS = 0.5  # about what a new sandbox costs
 MOST_FLAGGED_SHOWN = 20
 
 
@@ -85,7 +86,27 @@ def winners(run: Run) -> dict[str, list[Checked]]:
 def field_of(run: Run) -> Field:
     best = run.candidates.get(number=run.best_number or 0)
     runners_up = [it for it in leaderboard(run)[: RUNNERS_UP + 1] if it != best]
-    earlier = run.candidates.filter(is_record=True).order_by("-number")[1 : EARLIER_BESTS + 1]
+    return _field(run, best, runners_up, _earlier_bests(run))
+
+
+def overtaken(run: Run) -> list[Field]:
+    """Earlier bests that are in doubt, each with no rivals. Those that came for next to nothing are left out:
+    the tuner finds them faster than they could be repeated."""
+    earlier = _earlier_bests(run)
+    slow = ModelCall.objects.filter(pk__in=[it.call_id for it in earlier], seconds__gte=SLOW_CALL_SECONDS)
+    paid = set(slow.values_list("pk", flat=True))
+    return [
+        _field(run, it.candidate, [], [])
+        for it in checked(it for it in earlier if it.call_id in paid)
+        if not (it.repeats and it.sample.is_exact)
+    ]
+
+
+def _earlier_bests(run: Run) -> list[Candidate]:
+    return list(run.candidates.filter(is_record=True).order_by("-number")[1 : EARLIER_BESTS + 1])
+
+
+def _field(run: Run, best: Candidate, runners_up: list[Candidate], earlier: list[Candidate]) -> Field:
     near = run.candidates.filter(number__range=(best.number - NEIGHBOURS, best.number + NEIGHBOURS))
     others = [it for it in near if it.valid and not it.flag and it.repeat_of is None and it != best]
     others.sort(key=lambda it: (it.is_record or it in runners_up, abs(it.number - best.number), it.number))

@@ -2,7 +2,6 @@
 
 import io
 import json
-import math
 import string
 import tempfile
 import zipfile
@@ -45,7 +44,7 @@ def download(run: Run) -> FileResponse:
 
 def _written(run: Run, search: Search) -> Files:
     course = history.course_of(run)  # first, so that the rows below hold all that it names
-    rows = run.candidates.filter(score__isnull=False).select_related("source").order_by("number")
+    rows = run.candidates.filter(score__isnull=False, flag="").select_related("source").order_by("number")
     ideas = {idea.number: idea for idea in rows}
     evaluations = Evaluation.objects.filter(candidate__run=run, purpose="search")
     infos = dict(evaluations.values_list("candidate__number", "feedback"))
@@ -76,11 +75,7 @@ def _written(run: Run, search: Search) -> Files:
         yield f"ideas/{folder}/score_sheet_{folder}.json", sheet.encode()
     yield parsing.DIARY, history.diary_of(run).encode()
 
-    seeds, best = len(search.plan.seeds), [math.nan]
-    for number in range(seeds - 1 + max(map(len, course.scores.values()))):
-        score = ideas[number].score if number in ideas else None
-        best.append(best[-1] if score is None or score <= best[-1] else score)
-    yield from _series("database_assessment", "Best score", {"database_scores": best[seeds:]})
+    yield from _series("database_assessment", "Best score", {"database_scores": course.bests})
     yield from _series(
         "model_scores", "Model score", {names[label]: row for label, row in course.scores.items()}
     )

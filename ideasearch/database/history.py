@@ -1,5 +1,6 @@
 """How a search's models fared, and its diary: from its database/, or by replaying a search on the fleet."""
 
+import itertools
 import math
 from dataclasses import dataclass, field
 
@@ -24,6 +25,8 @@ class Course:
     """By model, its chance of being asked next."""
     islands: list[list[int]] = field(default_factory=list)
     """The numbers of each island's ideas at the end. Only for a search on the fleet."""
+    bests: list[float] = field(default_factory=list)
+    """The best score after each round, or NaN before there is one. Only on the fleet, too."""
 
 
 def fleet_search(run: Run) -> Search | None:
@@ -46,9 +49,11 @@ def course_of(run: Run) -> Course:
 
 def _replayed(run: Run, search: Search) -> Course:
     plan, course = search.plan, Course()
-    population = Ideas(plan).population()
+    population, best = Ideas(plan).population(), math.nan
     for row in replay(run, population):
-        if row.number >= len(plan.seeds) - 1:
+        best = best if row.score is None or row.flag or row.score <= best else row.score
+        if row.island is not None or row.number == len(plan.seeds) - 1:  # one added by hand is no round
+            course.bests.append(best)
             for series, now in (
                 (course.scores, population.model_standings()),
                 (course.weights, population.model_weights()),
@@ -80,14 +85,14 @@ def diary_of(run: Run) -> str:
 
 def _diary_lines(run: Run, search: Search) -> list[str]:
     """With the phrases of IdeaSearch's own, so that what reads one reads the other."""
-    plan, lines, best = search.plan, [], -math.inf
+    plan, lines, best, turns = search.plan, [], -math.inf, itertools.count()
     temperatures = temperatures_of(plan.models)
     standings, each = _replayed(run, search).scores, plan.migration_interval
     for idea in run.candidates.filter(number__lt=run.candidate_count).order_by("number").iterator():
-        best = best if idea.score is None else max(best, idea.score)
+        best = best if idea.score is None or idea.flag else max(best, idea.score)
         if idea.island is None:
             continue
-        turn, who = idea.number - len(plan.seeds), f"[Island {idea.island + 1}]"
+        turn, who = next(turns), f"[Island {idea.island + 1}]"
         if turn % (each * plan.islands) == 0:
             if turn and plan.islands > 1:
                 lines.append("[IdeaSearcher] Redistribution of ideas among islands is complete")

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from fleet.providers.base import providers
-from fleet.services import credentials_of
+from fleet.serving import credentials_of
 from ideasearch.magnus.station import Blueprint, NotFoundError, Parameter, Station
 from ideasearch.recipe import SEPARATOR, SEPARATOR_LINE, Recipe, is_indented_block
 from portal.errors import InvalidArgumentError

@@ -125,3 +125,29 @@ def test_no_reply_changes_anything_outside_the_markers(reply, kind):
         child = result(reply, marked("a = 1\nb = 2\n"), kind)
         [(start, end)] = blocks.editable(child)
         assert child == marked(child[start:end])
+
+
+LOOP = "def f(xs):\n    for x in xs:\n        g(x)\n    return 1\n"
+
+
+@pytest.mark.parametrize(
+    ("search", "replace"),
+    [
+        ("for x in xs:\n        g(x)", "for x in xs:\n        h(x)\n    k()"),
+        ("for x in xs:\n    g(x)", "for x in xs:\n    h(x)\nk()"),
+        ("  for x in xs:\n    g(x)", "  for x in xs:\n    h(x)\n  k()"),
+        ("\tfor x in xs:\n\t\tg(x)", "\tfor x in xs:\n\t\th(x)\n\tk()"),
+        ("g(x)", "        h(x)\n    k()"),
+        ("            g(x)", "            h(x)\n        k()"),
+        ("        g(x)", "        h(x)\n    k()\n======="),
+    ],
+)
+def test_a_misquoted_indentation_moves_no_line_into_or_out_of_a_loop(search, replace):
+    assert result(edit(search, replace), LOOP) == LOOP.replace("g(x)", "h(x)\n    k()")
+
+
+def test_a_second_match_is_not_missed_behind_many_near_ones():
+    program = "f(n)\n" + "and_then\n" * 100 + "g(n)\n"
+
+    with pytest.raises(UnusableReplyError, match="several places"):
+        result(edit("n", "m"), program)

@@ -83,3 +83,16 @@ def test_python_programs_that_count_as_one_have_one_syntax_tree(pieces, at, extr
     except SyntaxError:
         return
     assert trees[0] == trees[1] or not same("a.py", one, other)
+
+
+@pytest.mark.parametrize(
+    ("name", "one", "other"),
+    [
+        ("a.py", "if a:\n  if b:\n    x = \\\n1\n    y()\n", "if a:\n  if b:\n    x = \\\n1\n  y()\n"),
+        ("a.py", "# a note\rx = 1\n", "# a note\rx = 2\n"),
+        ("a.rs", 'let s = "a\n b";', 'let s = "a\n   b";'),
+        ("a.rs", "const S: &'static str = \"it's // a\";\n", "const S: &'static str = \"it's // b\";\n"),
+    ],
+)
+def test_what_only_looks_like_layout_counts(name, one, other):
+    assert fingerprint({name: one}) != fingerprint({name: other})

@@ -17,6 +17,8 @@ from fleet.providers.base import Proposal, Request
 from fleet.sandbox import Outcome
 from fleet.services import lease_name
 from portal import leases
+from portal.errors import InvalidArgumentError
+from portal.models import AuditEntry
 from runs import services as runs
 from runs.registries import allowed_actions
 
@@ -174,3 +176,35 @@ def test_a_workers_fault_fails_the_run_and_keeps_the_answer_for_a_resume(run, me
     ledger.exchange([], [])
 
     assert ledger.run.best_score == 7
+
+
+def test_seeds_with_the_same_text_do_not_wait_for_each_other(run, lease):
+    run.search.stored_plan["seeds"] *= 2
+    run.search.save()
+
+    ledger = seeded(run, lease)
+
+    assert ledger.run.state == "running"
+    assert list(run.candidates.order_by("number").values_list("repeat_of", flat=True)) == [None, 0]
+
+
+def test_the_twin_of_a_banned_candidates_child_is_banned_too(run, member, lease):
+    ledger, rng = seeded(run, lease), random.Random(0)
+    answer(ledger, "1")
+    evaluate(lease)
+    ledger.exchange([])
+    choices = [replace(ledger.population.choose(0, rng), parent=Program(n, 0.0)) for n in (1, 0)]
+    ledger.exchange(
+        [Answer(Request(it, ledger.plan.models[0], rng), Proposal({"init.py": "7"})) for it in choices]
+    )
+
+    run.refresh_from_db()
+    runs.act(actor=member, run=run, name="ban", values={"candidate": 1}, confirmed=True)
+    evaluate(lease)
+    ledger.exchange([])
+
+    assert (ledger.run.candidate_count, ledger.run.best_number) == (4, 0)
+    assert AuditEntry.objects.get(action="run.ban").detail == "candidate: 1"
+    values = {"program": "8", "texts": {}, "parent": 1}
+    with pytest.raises(InvalidArgumentError, match="is banned"):
+        runs.act(actor=member, run=run, name="inject", values=values, confirmed=True)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from fleet.services import credentials_of
+from fleet.serving import credentials_of
 from ideasearch import cli
 from ideasearch.recipe import split_ideas
 from portal.errors import InvalidArgumentError

@@ -14,7 +14,7 @@ from fleet.trust import reviewing, showing
 from portal import leases
 from portal.errors import InvalidArgumentError
 from runs import services as runs
-from runs.models import Evaluation, RunState
+from runs.models import Evaluation, ModelCall, RunState
 from runs.recorder import recording
 from tests.factories import write_experiment
 from tests.trust.conftest import add, work, write_with_holdout
@@ -53,6 +53,20 @@ def test_each_new_best_is_repeated_once_while_the_run_goes_on(run, settle):
         settle(run)
 
     assert (made(run, "repeat"), made(run, "hold-out"), flags(run)) == ([0, 1, 3], [], {})
+
+
+@pytest.mark.parametrize(("seconds", "repeated"), [(5, {0, 1, 2, 3, 5}), (0.01, {5})])
+def test_bests_that_are_overtaken_at_once_are_repeated_if_a_model_worked_for_them(
+    run, settle, seconds, repeated
+):
+    add(run, 1, 2, 3, 4, 0.5, 5)
+    run.candidates.update(call=ModelCall.objects.create(run=run, model="stub", seconds=seconds))
+
+    settle(run, lambda text, job: {"2": {"score": 0}, "3": {"changes": ["math.dist"]}}.get(text, {}))
+
+    assert set(made(run, "repeat")) - {4} == repeated
+    assert flags(run) == ({1: "unrepeated", 2: "tampered"} if 1 in repeated else {})
+    assert run.best_number == 5
 
 
 def test_the_next_best_is_repeated_when_one_is_flagged(run, settle, client, viewer):
