@@ -8,15 +8,21 @@ from portal.models import Role, Team, User
 from portal.previews import Preview
 from portal.services.access import audit, require_role
 from portal.text import shorten
+from runs.alerts.models import Watch
 from runs.models import Run
 from runs.recorder import recording
 from runs.registries import Action, backend_of
 
 
 @transaction.atomic
-def create_run(*, actor: User, team: Team, name: str, backend: str, planned: int | None) -> Run:
+def create_run(
+    *, actor: User, team: Team, name: str, backend: str, planned: int | None, adopted: bool = False
+) -> Run:
+    """The end of one that is `adopted` from elsewhere is news only if it is first seen at work."""
     require_role(actor, team, Role.MEMBER)
     run = Run.objects.create(team=team, name=name, backend=backend, planned=planned, created_by=actor)
+    if not adopted:
+        Watch.objects.create(run=run)
     audit(actor, "run.launch", _label(run), team=team, detail=backend)
     return run
 

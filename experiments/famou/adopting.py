@@ -53,7 +53,9 @@ def adopt(*, actor: User, team: Team, values: dict[str, Any]) -> Run:
 
 def _new_run(actor: User, connection: Connection, status: Status) -> Run:
     name = status.name or status.exp_id
-    run = create_run(actor=actor, team=connection.team, name=name, backend=BACKEND, planned=None)
+    run = create_run(
+        actor=actor, team=connection.team, name=name, backend=BACKEND, planned=None, adopted=True
+    )
     experiment = CloudExperiment.objects.create(
         run=run,
         connection=connection,

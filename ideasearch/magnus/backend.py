@@ -48,7 +48,8 @@ def adopt(*, actor: User, team: Team, name: str, connection: Connection, remote:
     if any(launching.carries(remote.entry_command, marker) for marker in markers):
         raise taken
     there.filter(job_id=remote.id, connection=None, stage=Stage.DONE, archive="").update(job_id="")
-    run = create_run(actor=actor, team=team, name=name or f"Job {remote.id}", backend=BACKEND, planned=None)
+    name = name or f"Job {remote.id}"
+    run = create_run(actor=actor, team=team, name=name, backend=BACKEND, planned=None, adopted=True)
     try:
         _wake(
             there.create(

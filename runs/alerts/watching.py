@@ -1,7 +1,7 @@
 """Tells of runs that finish, fail, improve or stall. It reads only what every run has.
 
-News is what happens while Skerry looks on. A run is watched from when it is seen at work, so history that is
-imported or adopted tells nothing.
+News is what happens while Skerry looks on. A run is watched from its launch here, or else from when it is
+seen at work, so history that is imported or adopted tells nothing.
 """
 
 import logging
@@ -55,9 +55,10 @@ def _at_work() -> QuerySet[Watch]:
 @cache  # building it costs more than running it
 def _changed() -> "QuerySet[Run, int]":
     recently = Now() - RECENT
-    running = Q(state=RunState.RUNNING)
+    known = Exists(Watch.objects.filter(run=OuterRef("pk")))
+    running = Q(state=RunState.RUNNING) | (Q(state=RunState.QUEUED) & known)
     # Too quick for any sweep to see it run. Only a backend sets these two fields, and never an import.
-    quick = Q(ended_at__gte=recently) & (Q(paced_at__isnull=False) | Q(error_type__gt=""))
+    quick = Q(ended_at__gte=recently) & (Q(paced_at__isnull=False) | (Q(error_type__gt="") & known))
     # Some formats do not say whether they run, but their newest candidate does.
     newest = Candidate.objects.filter(run=OuterRef("pk"), number=OuterRef("candidate_count") - 1)
     fresh = newest.filter(created_at__gte=recently, created_at__gt=OuterRef("created_at"))

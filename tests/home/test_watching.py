@@ -17,6 +17,7 @@ from runs.ingest.models import Feed
 from runs.ingest.pipeline import import_folder
 from runs.models import Run, RunState
 from runs.recorder import recording
+from runs.services import create_run
 from tests.factories import add_candidates
 from tests.home.conftest import move, open_kinds, start, sweep
 
@@ -40,6 +41,29 @@ def test_a_run_too_quick_to_be_seen_running_is_told_once(team):
 
     assert sweep() == sweep() == ["finished"]
     assert Alert.objects.get().message == "Best score 2.5 of 2 candidates."
+
+
+@pytest.mark.parametrize(("adopted", "told"), [(False, ["failed", "finished"]), (True, [])])
+def test_a_cloud_run_that_is_never_seen_running_is_news_unless_it_was_adopted(team, member, adopted, told):
+    done, failed = (
+        create_run(actor=member, team=team, name="A run", backend="any", planned=None, adopted=adopted)
+        for _ in range(2)
+    )
+    assert sweep() == []
+    move(done, RunState.COMPLETED)
+    Run.objects.update(ended_at=timezone.now() - timedelta(hours=12))  # nothing looked at night
+    fail(failed)
+
+    assert sorted(sweep()) == sorted(sweep()) == told
+
+
+def test_a_continued_run_tells_of_its_next_end_without_being_seen_running(team, member):
+    run = create_run(actor=member, team=team, name="A run", backend="any", planned=None)
+    for state in (RunState.COMPLETED, RunState.QUEUED, RunState.COMPLETED):
+        move(run, state)
+        sweep()
+
+    assert sweep() == ["finished", "finished"]
 
 
 def test_a_failure_needs_attention_until_the_run_goes_on(team):
