@@ -1,6 +1,8 @@
+from bisect import bisect_left
 from datetime import timedelta
 
 import numpy as np
+import orjson
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
@@ -8,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.large_run import build
-from runs.analysis import failures, lineage, pareto
+from runs.analysis import failures, fitting, lineage, pareto
 from runs.models import Flag, ModelCall, Transcript
 from runs.recorder import recording
 from tests.analysis.conftest import add, catch_up
@@ -231,3 +233,27 @@ def test_queries_do_not_grow_with_candidates(client, run, team):
             counts[-1][path] = len(queries)
 
     assert counts[0] == counts[1]
+
+
+def test_a_crowded_chart_merges_only_points_that_cannot_be_told_apart():
+    records = [(n, n**0.5 + 100 * (n > 7777), n) for n in range(20_000)]
+
+    chart = fitting.fitted({"series": [{"kind": "steps", "points": records}]})
+
+    drawn = chart["series"][0]["points"]
+    assert len(orjson.dumps(chart)) <= fitting.MOST_BYTES
+    assert {records[0], records[7777], records[-1]} <= set(drawn) < set(records)
+    for x, y, _ in records:
+        stand_in = drawn[bisect_left(drawn, (x,))]
+        assert max((stand_in[0] - x) / 20_000, (stand_in[1] - y) / records[-1][1]) <= 1 / 2048
+
+
+def test_a_page_says_when_it_merges_points_and_the_api_keeps_every_record(client, api, run, monkeypatch):
+    for number in range(40):
+        add(run, number**4, *[number - 1] * (number > 0), metrics={"m": number}, island=0)
+    assert not any("drawn as one" in client.get(path.format(run.pk)).text for path in PAGES)
+
+    monkeypatch.setattr(fitting, "MOST_BYTES", 300)
+
+    assert all("drawn as one" in client.get(path.format(run.pk)).text for path in PAGES)
+    assert len(api(f"runs/{run.pk}/progress")["best"]) == 40

@@ -5,12 +5,13 @@ from django import template
 from django.utils.safestring import SafeString, mark_safe
 
 from portal.highlighting import highlighted
-from runs.analysis import charts
+from runs.analysis import charts, fitting
 from runs.analysis.course import Progress
 
 MOST_SHOWN = 20_000
 
 register = template.Library()
+register.filter(fitting.fitted)
 
 
 @register.simple_tag(takes_context=True)
