@@ -37,7 +37,7 @@ class PageQuery(forms.Form):
 
 def _read(request: HttpRequest, experiment: Experiment) -> tuple[Leaderboard, Page[Run]]:
     ranked = (
-        Run.objects.filter(pin__version__experiment=experiment)
+        Run.objects.filter(pin__version__experiment=experiment, deleted=False)
         .annotate(version=F("pin__version__number"))
         .order_by(F("best_score").desc(nulls_last=True), "pk")
     )

@@ -50,6 +50,7 @@ def new(request: PageRequest) -> HttpResponse:
 def experiment(request: PageRequest, pk: int) -> HttpResponse:
     version = version_in(request, pk)
     experiment = version.experiment
+    runs = Run.objects.filter(pin__version__experiment=experiment, deleted=False)
     return show(
         request,
         "experiments/experiment.html",
@@ -59,7 +60,7 @@ def experiment(request: PageRequest, pk: int) -> HttpResponse:
         version=version,
         page=paged(request, sorted(version.files.values(), key=lambda file: file.path.count("/"))),
         versions=experiment.versions.select_related("created_by")[:20],
-        runs=Run.objects.filter(pin__version__experiment=experiment).select_related("pin__version")[:20],
+        runs=runs.select_related("pin__version")[:20],
         is_member=has_role(request.user, experiment.team, Role.MEMBER),
     )
 

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
-from fleet.models import Evaluator, Job
+from django.db.models import QuerySet
+
+from fleet.models import Evaluator, Job, Search
 from fleet.services import BACKEND, lease_name
 from portal import blobs, leases
 from portal.registries import FileUsers, file_users
@@ -15,11 +17,17 @@ def _detach(run: Run) -> None:
     Job.objects.filter(search=run.pk).delete()
 
 
+def _connections(runs: QuerySet[Run]) -> Iterator[int | None]:
+    for models in Search.objects.filter(run__in=runs).values_list("stored_plan__models", flat=True):
+        yield from (model.get("connection") for model in models)
+
+
 def _evaluators_files(names: set[str]) -> Iterator[str]:
     for manifest in Evaluator.objects.values_list("files", flat=True).iterator(chunk_size=20):
         yield from names.intersection(blobs.name_of(stored["digest"]) for stored in manifest.values())
 
 
 def register() -> None:
-    deletion_parts.register(BACKEND, DeletionPart(lambda run: run.backend == BACKEND, detach=_detach))
+    part = DeletionPart(lambda run: run.backend == BACKEND, detach=_detach, connections=_connections)
+    deletion_parts.register(BACKEND, part)
     file_users.register("evaluators", FileUsers(_evaluators_files))

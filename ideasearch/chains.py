@@ -119,7 +119,7 @@ def rounds_of(run: Run) -> list[Run]:
     line = [run]
     while earlier := Run.objects.filter(next_rounds=line[0].pk).first():
         line.insert(0, earlier)
-    while later := Run.objects.filter(text_search__previous=line[-1]).first():
+    while later := Run.objects.filter(text_search__previous=line[-1], deleted=False).first():
         line.append(later)
     return line
 

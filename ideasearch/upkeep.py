@@ -3,6 +3,8 @@
 import shlex
 from collections.abc import Iterator
 
+from django.db.models import QuerySet
+
 from fleet.models import Evaluator, Search
 from ideasearch.models import Stage, StationJob, TextSearch
 from portal import blobs, discards
@@ -43,6 +45,12 @@ def _drop_evaluator(run: Run) -> None:
             evaluator.grant.delete()
 
 
+def _connections(runs: QuerySet[Run]) -> Iterator[int | None]:
+    searches = TextSearch.objects.filter(run__in=runs)
+    for station, models in searches.values_list("stored_recipe__station", "stored_recipe__models"):
+        yield from [station, *(model.get("connection") for model in models or ())]
+
+
 def _archives(**condition: object) -> Iterator[str]:
     jobs = StationJob.objects.filter(**condition).exclude(archive="")
     return map(blobs.name_of, jobs.values_list("archive", flat=True))
@@ -61,7 +69,12 @@ def register() -> None:
     kit_makers.register("text search", KitMaker(_kit))
     deletion_parts.register(
         "text search",
-        DeletionPart(lambda run: hasattr(run, "text_search"), detach=_end_chain, finish=_drop_evaluator),
+        DeletionPart(
+            lambda run: hasattr(run, "text_search"),
+            detach=_end_chain,
+            finish=_drop_evaluator,
+            connections=_connections,
+        ),
     )
     on_station = DeletionPart(
         applies=lambda run: hasattr(run, "station_job"),
@@ -71,6 +84,7 @@ def register() -> None:
         warning=_station_warning,
         detach=_release_job,
         files=lambda run: _archives(run=run),
+        connections=lambda runs: StationJob.objects.filter(run__in=runs).values_list("connection", flat=True),
     )
     deletion_parts.register("station job", on_station)
     file_users.register(

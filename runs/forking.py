@@ -66,7 +66,7 @@ def _candidate(team: Team, word: str) -> Candidate:
         raise InvalidArgumentError(
             f"start_from: {word[:40]!r} is not a run, such as 12, or a candidate, such as 12:5."
         )
-    if not (run := team.runs.filter(pk=parts[1]).first()):
+    if not (run := team.runs.filter(pk=parts[1], deleted=False).first()):
         raise InvalidArgumentError(f"The team {team} has no run {parts[1]}.")
     number = run.best_number if parts[2] is None else int(parts[2])
     if number is None:

@@ -1,9 +1,10 @@
 """Deleting a run from Skerry sends nothing to Famou. It must not leave an experiment spending unwatched."""
 
+from collections.abc import Iterable
 from functools import partial
 
 from django.db import transaction
-from django.db.models import F
+from django.db.models import F, QuerySet
 
 from experiments.famou import logs
 from experiments.famou.models import DELETED, EVALUATOR_LEASES, CloudExperiment, Hybrid, Order
@@ -41,4 +42,15 @@ def _detach(run: Run) -> None:
         transaction.on_commit(partial(leases.revoke, f"{prefix}{run.pk}"))
 
 
-PART = DeletionPart(lambda run: hasattr(run, "famou"), _obstacle, _is_beyond_reach, _warning, _detach)
+def _connections(runs: QuerySet[Run]) -> Iterable[int | None]:
+    return CloudExperiment.objects.filter(run__in=runs).values_list("connection", flat=True)
+
+
+PART = DeletionPart(
+    lambda run: hasattr(run, "famou"),
+    _obstacle,
+    _is_beyond_reach,
+    _warning,
+    _detach,
+    connections=_connections,
+)

@@ -24,7 +24,7 @@ class Spread:
 
 def spreads(group: Group) -> list[Spread]:
     by_model: dict[str, list[Run]] = {}
-    for member in group.members.select_related("run"):
+    for member in group.members.filter(run__deleted=False).select_related("run"):
         by_model.setdefault(member.model, []).append(member.run)
     return [_spread(model, runs) for model, runs in by_model.items()]
 

@@ -24,7 +24,7 @@ SECONDS_A_TASK = 2
 
 
 def sweep() -> None:
-    behind = Run.objects.filter(candidate_count__gte=F("summarised") + MARGIN + FEWEST)
+    behind = Run.objects.filter(candidate_count__gte=F("summarised") + MARGIN + FEWEST, deleted=False)
     for run_id in behind.order_by("?").values_list("pk", flat=True)[:RUNS_AT_ONCE]:
         nudge(Queue.INGEST, TASK, run_id)
 
@@ -40,7 +40,7 @@ def summarise(run_id: int) -> None:
 
 def step(run_id: int) -> bool:
     """Save the summaries of some more candidates. Returns whether there is more to do now."""
-    if not (run := Run.objects.filter(pk=run_id).first()):
+    if not (run := Run.objects.filter(pk=run_id, deleted=False).first()):
         return False
     course, columns = Course.saved(run), Columns.saved(run)
     parts = [course, columns, Tallies.saved(run), Causes.saved(run)]

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from django.db.models import QuerySet
+
 from portal.plugins import Registry
 from runs.models import Run
 
@@ -21,6 +23,8 @@ class DeletionPart:
     """The names in storage that its rows hold. Each is freed unless `portal.registries.file_users` has it."""
     finish: Callable[[Run], None] = lambda run: None
     """Called in the last transaction, for rows that the run's own point to. One-to-one rows still exist."""
+    connections: Callable[[QuerySet[Run]], Iterable[int | None]] = lambda runs: ()
+    """The ids of those that any of these runs use. A private key goes with the last run that uses it."""
 
 
 deletion_parts = Registry("part in deleting a run", DeletionPart)

@@ -15,7 +15,7 @@ from portal import blobs, discards, leases
 from portal.bulk import slices
 from portal.celery import Queue, nudge
 from runs.models import Artifact, Run
-from runs.upkeep.parts import parts_in
+from runs.upkeep.parts import deletion_parts, parts_in
 
 logger = logging.getLogger(__name__)
 
@@ -65,9 +65,22 @@ def steps(run: Run) -> Iterator[float]:
     discards.discard([*map(blobs.name_of, digests), *(name for part in parts for name in part.files(run))])
     yield from _clear_below(Run, [run.pk])
     with transaction.atomic():
+        _forget_private_keys(run)
         for part in parts:
             part.finish(run)
         Run.objects.filter(pk=run.pk).delete()
+
+
+def _forget_private_keys(run: Run) -> None:
+    """Later rounds of a chain, and the runs of a group, share theirs."""
+
+    def used_by(runs: models.QuerySet[Run]) -> set[int]:
+        return {pk for part in deletion_parts.values() for pk in part.connections(runs) if pk}
+
+    runs = run.team.runs
+    own = run.team.connections.filter(pk__in=used_by(runs.filter(pk=run.pk))).exclude(private_to=None)
+    if private := set(own.values_list("pk", flat=True)):
+        own.filter(pk__in=private - used_by(runs.exclude(pk=run.pk))).delete()
 
 
 def _clear_below(model: type[models.Model], ids: list[Any]) -> Iterator[float]:

@@ -10,7 +10,7 @@ from experiments import services as experiments
 from experiments.launchers import launchers
 from ideasearch import bundled
 from portal import blobs, discards
-from portal.models import AuditEntry, DiscardedFile
+from portal.models import ApprovedAddress, AuditEntry, Connection, DiscardedFile
 from runs import services as runs
 from runs.finding import index, notes
 from runs.ingest.pipeline import import_folder
@@ -21,6 +21,7 @@ from runs.upkeep.services import delete_runs
 from tests.factories import add_candidates
 
 OUTLIVE_A_RUN = {"AuditEntry", "DiscardedFile", "Feed", "Dismissal", "Session"}
+NOWHERE = "http://127.0.0.1:9/v1"  # no worker runs here, so nothing calls it
 
 
 def census():
@@ -98,6 +99,49 @@ def test_a_text_search_takes_its_evaluator_with_it(client, team, member):
     assert DiscardedFile.objects.get().name.endswith(
         blobs.put(io.BytesIO(bundled.example("pi")["evaluator"].encode()))[0]
     )
+
+
+def test_a_key_that_came_with_a_launch_goes_with_the_last_run_that_uses_it(client, team, member):
+    def search(**fields):
+        answer = client.post("/api/v1/searches/", fields | {"confirm": True}, "application/json")
+        assert answer.status_code == 201, answer.text
+        run = Run.objects.get(pk=answer.json()["id"])
+        runs.act(actor=member, run=run, name="cancel", values={}, confirmed=True)
+        return run
+
+    client.force_login(member)
+    ApprovedAddress.objects.create(address=NOWHERE, approved_by=member)
+    first = search(example="pi", models=["a-model"], base_url=NOWHERE, api_key="a-key")
+    left = []
+
+    for run in (first, search(like_run=first.pk)):
+        delete(client, run, confirm="true")
+        purging.purge()
+        left.append([connection.decrypt_key() for connection in Connection.objects.all()])
+
+    assert left == [["a-key"], []]
+
+
+def test_a_deleted_run_leaves_its_experiments_pages_at_once(client, team, member):
+    version = experiments.copy_example(actor=member, team=team, example="template")
+    run = experiments.launch(
+        actor=member,
+        version=version,
+        launcher=launchers["fleet"],
+        name="Unwanted",
+        options={"model": "tuner"},
+    )
+    runs.act(actor=member, run=run, name="cancel", values={}, confirmed=True)
+    client.force_login(member)
+    pages = [
+        version.experiment.get_absolute_url(),
+        f"/api/v1/experiments/{version.experiment_id}/leaderboard/",
+    ]
+    assert all("Unwanted" in client.get(path).text for path in pages)
+
+    delete(client, run, confirm="true")
+
+    assert not any("Unwanted" in client.get(path).text for path in pages)
 
 
 def test_every_formats_rows_go_and_no_other_runs(shared, team, owner, run):
