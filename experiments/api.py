@@ -100,6 +100,8 @@ class JobSerializer(serializers.ModelSerializer[Job]):
 
 
 class ExperimentViewSet(ScopedViewSet[Experiment]):
+    """Your teams' experiments: folders with a program, an evaluator and a prompt."""
+
     queryset = Experiment.objects.select_related("team", "grant")
     serializer_class = ExperimentSerializer
 
@@ -138,6 +140,7 @@ class ExperimentViewSet(ScopedViewSet[Experiment]):
     @extend_schema(request=form_schema(forms.ExampleForm), responses={201: VersionDetailSerializer})
     @action(detail=False, methods=["post"], url_path="from-example")
     def from_example(self, request: Request) -> Response:
+        """Make an experiment from the template or an example."""
         values = read_form(forms.ExampleForm, body(request))
         values["team"] = choose_team(actor(request), Role.MEMBER, values["team"])
         return Response(
@@ -147,16 +150,19 @@ class ExperimentViewSet(ScopedViewSet[Experiment]):
     @extend_schema(responses=VersionSerializer(many=True))
     @action(detail=True)
     def versions(self, request: Request, pk: str) -> Response:
+        """Each upload or edit that changed something."""
         return self.page_of(self.get_object().versions.select_related("created_by"), VersionSerializer)
 
     @extend_schema(operation_id="experiments_version", responses=VersionDetailSerializer)
     @action(detail=True, url_path="versions/(?P<number>[0-9]{1,9})")
     def one_version(self, request: Request, pk: str, number: str) -> Response:
+        """One version, with the list of its files."""
         return Response(VersionDetailSerializer(self.get_object().version(int(number))).data)
 
     @extend_schema(parameters=query_schema(forms.FileQuery), responses=BINARY)
     @action(detail=True)
     def file(self, request: Request, pk: str) -> FileResponse:
+        """The content of one file."""
         experiment, query = self.get_object(), read_query(forms.FileQuery, request)
         return selectors.download_file(experiment.version(query["version"]), query["path"])
 
@@ -189,6 +195,7 @@ class ExperimentViewSet(ScopedViewSet[Experiment]):
     @extend_schema(operation_id="experiments_evaluation", responses=JobSerializer)
     @action(detail=True, url_path=f"evaluations/(?P<job_id>{ID})")
     def evaluation(self, request: Request, pk: str, job_id: str) -> Response:
+        """An evaluation, with its outcome once it is scored."""
         return Response(
             JobSerializer(get_object_or_404(selectors.evaluations(self.get_object()), pk=job_id)).data
         )
@@ -201,6 +208,7 @@ class ExperimentViewSet(ScopedViewSet[Experiment]):
     )
     @action(detail=True, methods=["post"])
     def launch(self, request: Request, pk: str) -> Response:
+        """Start a run. With `dry_run`, only say what would be started."""
         experiment, data = self.get_object(), body(request)
         confirmed, dry_run = ConfirmForm.take_from(data)
         values = read_form(

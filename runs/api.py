@@ -76,6 +76,8 @@ def _beside(request: Request, side: str, candidate: Candidate) -> str:
 
 @extend_schema_view(list=extend_schema(parameters=query_schema(RunQuery)))
 class RunViewSet(ScopedViewSet[Run]):
+    """Your teams' runs, whichever backend or program they came from."""
+
     queryset = Run.objects.select_related("team", "created_by")
 
     def filter_queryset(self, queryset: QuerySet[Any]) -> QuerySet[Any]:
@@ -111,6 +113,7 @@ class RunViewSet(ScopedViewSet[Run]):
     @extend_schema(parameters=query_schema(CandidatesQuery), responses=serializers.CandidatePageSerializer)
     @action(detail=True, filter_backends=[])
     def candidates(self, request: Request, pk: str) -> Response:
+        """The run's candidates that match, without their texts."""
         run, query = self.get_object(), read_query(CandidatesQuery, request)
         matches, size = (
             Matches(run, query),
@@ -179,6 +182,7 @@ class RunViewSet(ScopedViewSet[Run]):
     @extend_schema(parameters=query_schema(EventsQuery), responses=serializers.EventSerializer(many=True))
     @action(detail=True, filter_backends=[])
     def events(self, request: Request, pk: str) -> Response:
+        """The run's log."""
         run = self.get_object()
         backend_of(run).before_log_is_read(run)
         rows = run.events.filter(pk__gt=read_query(EventsQuery, request)["after"] or 0)
@@ -196,11 +200,13 @@ class RunViewSet(ScopedViewSet[Run]):
     @extend_schema(responses=serializers.ArtifactSerializer(many=True))
     @action(detail=True, filter_backends=[])
     def artifacts(self, request: Request, pk: str) -> Response:
+        """The files that the run left, such as reports."""
         return self.page_of(self.get_object().artifacts.all(), serializers.ArtifactSerializer)
 
     @extend_schema(operation_id="runs_artifact", responses=BINARY)
     @action(detail=True, url_path=f"artifacts/(?P<artifact_id>{ID})")
     def artifact(self, request: Request, pk: str, artifact_id: str) -> FileResponse:
+        """The content of one such file."""
         return results.download_artifact(get_object_or_404(self.get_object().artifacts, pk=artifact_id))
 
     @extend_schema(request={"application/json": {"type": "object"}}, description=_describe_actions())

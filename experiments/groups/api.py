@@ -58,6 +58,8 @@ class GroupDetailSerializer(GroupSerializer):
 
 
 class GroupViewSet(ScopedViewSet[Group]):
+    """Several runs of an experiment for each model, with the spread of their best scores."""
+
     queryset = Group.objects.all()
 
     def get_serializer_class(self) -> type[GroupSerializer]:

@@ -88,6 +88,8 @@ class AuditSerializer(serializers.ModelSerializer[AuditEntry]):
 
 @extend_schema_view(list=extend_schema(parameters=query_schema(TrailQuery)))
 class AuditViewSet(ScopedViewSet[AuditEntry]):
+    """Who changed what, and when."""
+
     queryset = AuditEntry.objects.select_related("team", "actor")
     serializer_class = AuditSerializer
 

@@ -30,6 +30,8 @@ class TeamSerializer(serializers.ModelSerializer[Team]):
 
 
 class TeamViewSet(ScopedViewSet[Team]):
+    """Your teams, with their members."""
+
     queryset = Team.objects.prefetch_related("memberships__user")
     serializer_class = TeamSerializer
 
@@ -75,6 +77,8 @@ class ConnectionSerializer(serializers.ModelSerializer[Connection]):
 
 
 class ConnectionViewSet(ScopedViewSet[Connection]):
+    """Addresses of model servers and clouds, with keys that can be set but never read."""
+
     queryset = Connection.objects.select_related("team")
     serializer_class = ConnectionSerializer
 
@@ -100,6 +104,7 @@ class ConnectionViewSet(ScopedViewSet[Connection]):
     @extend_schema(request=None, responses=inline_serializer("Tested", {"message": serializers.CharField()}))
     @action(detail=True, methods=["post"])
     def test(self, request: Request, pk: str) -> Response:
+        """Call the server with the stored key, and say what it answered."""
         return Response(
             {"message": connections.try_connection(actor=actor(request), connection=self.get_object())}
         )
@@ -143,6 +148,8 @@ class TokenSerializer(serializers.ModelSerializer[ApiToken]):
 
 
 class TokenViewSet(mixins.ListModelMixin, viewsets.GenericViewSet[ApiToken]):
+    """Your API tokens. A token's secret is shown once, when it is made."""
+
     queryset = ApiToken.objects.none()
     serializer_class = TokenSerializer
     lookup_value_regex = ID

@@ -27,6 +27,8 @@ class AlertSerializer(serializers.ModelSerializer[Alert]):
 
 
 class AlertViewSet(ScopedViewSet[Alert]):
+    """What has happened to your teams' runs and accounts."""
+
     queryset = Alert.objects.select_related("team")
     serializer_class = AlertSerializer
 
