@@ -77,7 +77,26 @@ class Search:
         return made
 
 
-def build(team: "Team", candidates: int, *, name: str = "", seed: int = 0, texts: bool = True) -> "Run":
+class Ascent(Search):
+    """The worst case for charts: each candidate is the child of the one before, and beats it."""
+
+    def make(self, number: int) -> Made:
+        if not number:
+            return self.first
+        return Made(
+            number, 1 + math.log1p(number), "", "small-model", "diff", (number - 1,), number % ISLANDS
+        )
+
+
+def build(
+    team: "Team",
+    candidates: int,
+    *,
+    name: str = "",
+    seed: int = 0,
+    texts: bool = True,
+    kind: type[Search] = Search,
+) -> "Run":
     """A completed run with a call, a source and an evaluation for each candidate. The seed fixes all of it.
 
     Without `texts` it has no sources, transcripts or evaluations and is written faster.
@@ -87,7 +106,7 @@ def build(team: "Team", candidates: int, *, name: str = "", seed: int = 0, texts
     from runs.models import Run, RunState
     from runs.recorder import recording
 
-    now, search = timezone.now(), Search(seed)
+    now, search = timezone.now(), kind(seed)
     run = Run.objects.create(
         team=team,
         name=name or f"{candidates:,} made-up candidates",

@@ -1,6 +1,6 @@
 """The time and size of each page and endpoint that explains or compares runs, on a large run.
 
-python -m benchmarks.run_pages [--candidates 100000] [--browser] [--database-url URL]
+python -m benchmarks.run_pages [--candidates 100000] [--all-records] [--browser] [--database-url URL]
 """
 
 import argparse
@@ -12,13 +12,16 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks.large_run import build
+from benchmarks.large_run import Ascent, Search, build
 from benchmarks.served_portal import OTHER_INSTALLATIONS, served_portal
 from portal import boot
 
 REPEATS = 9
 OTHER_RUN = 10_000
 PAGES = [
+    "/",
+    "/runs/run/",
+    "/runs/{run}/candidates/?q=weight&ordering=-score",
     "/runs/{run}/",
     "/runs/{run}/?x=cost",
     "/runs/{run}/candidates/{middle}/",
@@ -34,17 +37,21 @@ ENDPOINTS = [
 ]
 
 
-def prepare(candidates: int) -> dict[str, int]:
+def prepare(candidates: int, kind: type[Search]) -> dict[str, int]:
     from portal.models import Team
     from runs.analysis import summarising
+    from runs.finding import index
 
     team = Team.objects.get()
-    run, other = build(team, candidates), build(team, OTHER_RUN, seed=1)
+    run, other = build(team, candidates, kind=kind), build(team, OTHER_RUN, seed=1)
     began = time.process_time()
     for each in (run, other):
         while summarising.step(each.pk):
             pass
     cost = (time.process_time() - began) / (candidates + OTHER_RUN)
+    for each in (run, other):  # or a worker would, while pages are timed
+        while index.shelve_next(each):
+            pass
     records = run.candidates.filter(is_record=True).count()
     print(f"{candidates:,} candidates, {records:,} records. Summaries: {cost * 1e6:.0f} µs of CPU each.")
     return {"run": run.pk, "other": other.pk, "middle": candidates // 2}
@@ -57,7 +64,7 @@ def time_answers(paths: Sequence[str]) -> None:
 
     client = Client(headers={"Host": "localhost"})
     client.force_login(boot.prepare())
-    print(f"{'Median of ' + str(REPEATS):44} {'wall ms':>8} {'CPU ms':>8} {'KB':>6} {'queries':>8}")
+    print(f"{'Median of ' + str(REPEATS):48} {'wall ms':>8} {'CPU ms':>8} {'KB':>6} {'queries':>8}")
     for path in paths:
         with CaptureQueriesContext(connection) as queries:
             response = client.get(path)
@@ -70,7 +77,7 @@ def time_answers(paths: Sequence[str]) -> None:
             walls.append(time.perf_counter() - wall)
             cpus.append(time.process_time() - cpu)
         wall, cpu = (1000 * statistics.median(times) for times in (walls, cpus))
-        print(f"{path:44} {wall:8.0f} {cpu:8.0f} {len(response.content) / 1000:6.0f} {count:8}")
+        print(f"{path:48} {wall:8.0f} {cpu:8.0f} {len(response.content) / 1000:6.0f} {count:8}")
 
 
 def time_drawing(paths: Sequence[str], variables: dict[str, str]) -> None:
@@ -81,18 +88,19 @@ def time_drawing(paths: Sequence[str], variables: dict[str, str]) -> None:
     with served_portal(**variables) as portal, sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         page.goto(portal.command("sign-in")["url"])
-        print(f"\n{'Drawn in Chromium, median of 3':44} {'wall ms':>8}")
+        print(f"\n{'Drawn in Chromium, median of 3':48} {'wall ms':>8}")
         for path in paths:
             times = []
             for _ in range(3):
                 page.goto(str(portal.api.base_url.join(path)))
                 times.append(page.evaluate(painted))
-            print(f"{path:44} {statistics.median(times):8.0f}")
+            print(f"{path:48} {statistics.median(times):8.0f}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--candidates", type=int, default=100_000)
+    parser.add_argument("--all-records", action="store_true", help="let every candidate set a record")
     parser.add_argument("--browser", action="store_true", help="also time the pages in Chromium")
     parser.add_argument("--database-url", help="an empty PostgreSQL database, in place of SQLite")
     options = parser.parse_args()
@@ -103,7 +111,7 @@ def main() -> None:
         variables |= {"DATABASE_URL": options.database_url} if options.database_url else {}
         os.environ |= variables
         boot.prepare()
-        names = prepare(options.candidates)
+        names = prepare(options.candidates, Ascent if options.all_records else Search)
         time_answers([path.format(**names) for path in PAGES + ENDPOINTS])
         if options.browser:
             time_drawing([path.format(**names) for path in PAGES], variables)
