@@ -94,6 +94,7 @@ timeout_option = click.option("--timeout", type=float, metavar="S", help="For on
 @click.option("--interactions", type=int, help="For each island in a cycle. Default: 10.")
 @click.option("--concurrency", type=int, metavar="N", help="Model calls at once, on the fleet.")
 @click.option("--seed", type=int, metavar="N", help="Reproduces a search on the fleet at concurrency 1.")
+@click.option("--max-cost", type=float, metavar="USD", help="For each round, on the fleet.")
 @click.option("--rounds", type=int, metavar="N", help="Chain up to N rounds.")
 @click.option("--top", type=int, metavar="K", help="How many ideas seed a next round. Default: 5.")
 @click.option("--target", type=float, metavar="SCORE", help="A chain stops on reaching it.")

@@ -83,6 +83,8 @@ def _check(recipe: Recipe) -> None:
         )
     if not recipe.evaluator_blueprint_id:
         require_evaluate(recipe.evaluator)
+    if recipe.max_cost and recipe.backend == MAGNUS:
+        raise InvalidArgumentError("A station makes its own model calls, so it cannot keep a cap on cost.")
     if recipe.calls > MOST_CALLS:
         raise InvalidArgumentError(f"A search can make at most {MOST_CALLS:,} calls, not {recipe.calls:,}.")
 

@@ -8,6 +8,7 @@ from django import forms
 from django.core.files.uploadedfile import UploadedFile
 from django.core.validators import RegexValidator
 
+from fleet.forms import CapsForm
 from ideasearch import bundled
 from ideasearch.magnus import generating
 from portal.errors import InvalidArgumentError
@@ -108,6 +109,7 @@ class SizeForm(forms.Form):
             "system_prompt",
             "evaluator_blueprint_id",
             "target",
+            "max_cost",
             "initial_ideas",
             "prologue",
             "epilogue",
@@ -153,6 +155,7 @@ class SearchForm(StationForm, SizeForm):
     )
     timeout = _timeout()
     seed = _count(2**31 - 1, "Reproduces a search at concurrency 1.", 0, label="Random seed")
+    max_cost = CapsForm.base_fields["max_cost"]
     top = _count(1000, "Best distinct ideas that seed a round.", label="Ideas to carry")
     target = forms.FloatField(required=False, label="Target score", help_text="A chain stops on reaching it.")
 

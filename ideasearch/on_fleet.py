@@ -5,7 +5,7 @@ import secrets
 
 from fleet import services
 from fleet.models import Evaluator, Grant
-from fleet.plan import Framing, Plan
+from fleet.plan import Caps, Framing, Plan
 from ideasearch.models import BlueprintEvaluator
 from ideasearch.recipe import FILENAME, Recipe
 from portal import blobs
@@ -24,6 +24,7 @@ def start(*, actor: User, team: Team, name: str, recipe: Recipe) -> Run:
         framing=Framing(prologue=recipe.prologue, epilogue=recipe.epilogue),
         models=recipe.models,
         concurrency=recipe.concurrency or recipe.samplers,
+        caps=Caps(max_cost=recipe.max_cost),
         random_seed=secrets.randbelow(2**31) if recipe.seed is None else recipe.seed,
         islands=recipe.islands,
         population_size=None,

@@ -46,8 +46,8 @@ def new(request: PageRequest) -> HttpResponse:
     previous, like = (_run_in_query(request, name) for name in ("from_run", "like_run"))
     earlier = previous or like
     recipe = composing.starting_point(example, earlier)
+    source = earlier or _run_in_query(request, "fork_of")
     if start_from := request.GET.get("start_from"):
-        source = earlier or _run_in_query(request, "fork_of")
         recipe = recipe.model_copy(
             update={"seeds": composing.seeds_from(source.team, start_from) if source else []}
         )
@@ -55,6 +55,7 @@ def new(request: PageRequest) -> HttpResponse:
         "models": ["tuner"] if example else list(recipe.temperatures),
         "model_temperatures": list(recipe.temperatures.values()),
         "initial_ideas": SEPARATOR.join(recipe.seeds),
+        "team": source and source.team.name,
         "from_run": previous and previous.pk,
         "like_run": like and like.pk,
         **{name: request.GET[name] for name in ("backend", "evaluator_blueprint_id") if name in request.GET},
@@ -67,12 +68,19 @@ def new(request: PageRequest) -> HttpResponse:
         form.fields["station"].widget.choices.insert(0, ("", "As in the last round"))
     teams = [earlier.team] if earlier else teams_where(request.user, Role.MEMBER)
     answers = request.POST.getlist("confirm")
+
+    def launch(values: dict[str, Any]) -> Run:
+        if start_from and values.get("initial_ideas") == initial["initial_ideas"]:
+            del values["initial_ideas"]  # or a candidate with a --- line of its own would be cut in two
+            values["start_from"] = start_from
+        return services.launch(
+            actor=request.user, values=values, confirmed="true" in answers or "".join(answers)
+        )
+
     return form_page(
         request,
         form,
-        lambda values: services.launch(
-            actor=request.user, values=values, confirmed="true" in answers or "".join(answers)
-        ),
+        launch,
         title="Next round" if previous else "New text search",
         submit="Launch",
         template="ideasearch/new.html",

@@ -55,6 +55,8 @@ class Recipe(Size):
     station: int | None = None
     timeout: float = 300
     seed: int | None = None
+    max_cost: float | None = None
+    """Of one round, on the fleet."""
     top: int = 5
     target: float | None = None
 

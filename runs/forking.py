@@ -58,7 +58,11 @@ def chosen(team: Team, start_from: str) -> list[Candidate]:
 
 
 def describe(candidates: list[Candidate]) -> str:
-    return ", ".join(f"candidate {each.number} of run {each.run_id}" for each in candidates)
+    """With its flag, since the new run takes whatever its seed does for the task's own doing."""
+    return ", ".join(
+        f"candidate {each.number} of run {each.run_id}" + f" ({each.get_flag_display()})" * bool(each.flag)
+        for each in candidates
+    )
 
 
 def _candidate(team: Team, word: str) -> Candidate:

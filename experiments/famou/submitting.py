@@ -68,7 +68,7 @@ def preview(actor: User, version: Version, title: str, options: dict[str, Any]) 
         version.require_evaluator()
     name = options["cloud_name"] or suggest_name(team, title, visit.cloud)
     address = visit.cloud.credentials.address
-    _refuse_repeat(actor, version, address, name, suggested=not options["cloud_name"])
+    _refuse_repeat(actor, version, seed, address, name, suggested=not options["cloud_name"])
     estimate = visit.cloud.estimate(configs.dump(bundle.document))
     mode = "hybrid" if bundle.hybrid else "normal"
     facts = {
@@ -91,13 +91,15 @@ def preview(actor: User, version: Version, title: str, options: dict[str, Any]) 
     )
 
 
-def _refuse_repeat(actor: User, version: Version, address: str, name: str, *, suggested: bool) -> None:
+def _refuse_repeat(
+    actor: User, version: Version, seed: dict[str, str], address: str, name: str, *, suggested: bool
+) -> None:
     """This is what makes a second click, or a command repeated after a lost reply, harmless."""
     others = named(version.experiment.team).filter(address=address)
     if other := others.filter(name=name).first():
         raise InvalidArgumentError(f"Run {other.pk} already has the cloud name {name}.", run=other.pk)
     going = others.filter(run__pin__version=version, run__created_by=actor).exclude(run__state__in=ENDED)
-    if suggested and (other := going.first()):
+    if suggested and (other := next((each for each in going if each.run.pin.seed == seed), None)):
         raise InvalidArgumentError(
             f"Your run {other.pk} of these same files is still going. "
             "To start another beside it, give it a cloud name (--cloud-name).",

@@ -56,13 +56,16 @@ def test_an_openevolve_task_climbs_from_below_its_thresholds_with_the_key_in_its
 
 
 def test_no_model_sees_a_shinka_tasks_private_metrics(portal, model_server, tmp_path):
-    config = f"evo: {{num_generations: 13, llm_models: ['local/stub@{model_server.url}?api_key_env=MY_KEY']}}"
+    model = f"local/stub@{model_server.url}?api_key_env=MY_KEY"
+    config = f"evo: {{num_generations: 13, max_api_costs: 5, llm_models: ['{model}']}}"
     folder = write(tmp_path, {"initial.py": SEED, "evaluate.py": SCRIPT, "shinka.yaml": config})
 
     assert portal.ask("evaluate", folder)["metrics"]["private"] == {"held_back": 50.5}
     assert "--yes" in portal.refusal("run", folder, MY_KEY=model_server.key)["msg"]
-    run = portal.ask("run", folder, "--yes", MY_KEY=model_server.key)
+    assert "--price" in portal.refusal("run", folder, "--yes", MY_KEY=model_server.key)["msg"]
+    run = portal.ask("run", folder, "--yes", "--price", "stub=1,2", MY_KEY=model_server.key)
 
+    assert (run["facts"]["Stops at"], run["unpriced_calls"]) == ("max_cost 5.0", 0)
     assert (run["state"], run["candidates"]) == ("completed", 13)
     assert "shown" in json.dumps(model_server.requests)
     assert "held_back" not in json.dumps(model_server.requests)

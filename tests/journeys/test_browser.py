@@ -33,7 +33,7 @@ def test_a_researcher_connects_uploads_launches_and_sees_the_score_rise(page, mo
     expect(page.get_by_text("Left out of the upload: .env")).to_be_visible()
     page.get_by_role("link", name="Launch").click()
     expect(page.get_by_text("comes to 10 candidates")).to_be_visible()
-    page.get_by_label("Model").select_option(f"{connection}:stub")
+    page.get_by_label("Model", exact=True).select_option(f"{connection}:stub")
     page.get_by_label("Candidates").fill("100000")
     page.get_by_label("Concurrency").fill("1")
     page.get_by_role("button", name="Launch").click()

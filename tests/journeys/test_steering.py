@@ -13,8 +13,9 @@ LONG = ("--max-candidates", 100_000, "--no-wait")
 
 @pytest.fixture
 def launch(portal, model_server, tmp_path):
-    def launch(*arguments, command="run", model="stub", **experiment):
-        folder = write_experiment(tmp_path / tmp_path.name, **experiment)
+    def launch(*arguments, command="run", model="stub", options="", **experiment):
+        """With no repeats, which tests/trust has, as each would cost a new interpreter."""
+        folder = write_experiment(tmp_path / tmp_path.name, options=f"repeats: 0, {options}", **experiment)
         variables = {"OPENAI_API_KEY": model_server.key, "OPENAI_BASE_URL": model_server.url}
         return portal.ask(command, folder, "--model", model, *arguments, **variables)
 
