@@ -39,3 +39,10 @@ addEventListener("pageshow", () => document.querySelectorAll("form").forEach((fo
 
 // Unfold's handler for file inputs throws on any but its own widget. Listen for "input" on ours instead.
 addEventListener("change", (event) => event.target.matches(".sk-page [type=file]") && event.stopPropagation(), true);
+
+// A box that scrolls takes the focus, so that a keyboard can scroll it. Only its layout says whether it does.
+function offerScrollingBoxes() {
+  const boxes = [...document.querySelectorAll(":is(.sk-card, .sk-card > .sk-stack):not([tabindex])")];
+  for (const box of boxes.filter((box) => box.scrollWidth > box.clientWidth)) box.tabIndex = 0;
+}
+for (const name of ["load", "resize", "toggle", "htmx:afterSettle"]) addEventListener(name, offerScrollingBoxes, true);
