@@ -5,18 +5,15 @@ from typing import Any
 from django import forms
 
 from portal.forms import NamesField
+from runs.finding.candidates import whole_number
 
 MOST_RUNS = 50
 GOALS = [("high", "Higher is better"), ("low", "Lower is better")]
 
 
-def _number(help_text: str) -> forms.IntegerField:
-    return forms.IntegerField(required=False, min_value=0, max_value=2**31 - 1, help_text=help_text)
-
-
 class LineageQuery(forms.Form):
-    at = _number("The candidate in hand. By default, the path's end.")
-    to = _number("The candidate at which the path ends. By default, the best.")
+    at = whole_number("The candidate in hand. By default, the path's end.")
+    to = whole_number("The candidate at which the path ends. By default, the best.")
 
 
 class ScatterQuery(forms.Form):
@@ -38,5 +35,5 @@ class RunsField(NamesField):
 
 class CompareQuery(forms.Form):
     runs = RunsField(help_text=f"The ids of up to {MOST_RUNS} runs, with commas.")
-    a = _number("One of the two whose setups and winners are compared. By default, the first.")
-    b = _number("The other. By default, the second.")
+    a = whole_number("One of the two whose setups and winners are compared. By default, the first.")
+    b = whole_number("The other. By default, the second.")
