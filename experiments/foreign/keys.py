@@ -18,10 +18,10 @@ REMOVED = "removed-by-skerry"
 VARIABLE = re.compile(r"\$\{([^}]+)\}")
 _ENDINGS = "(?:api|access|secret)[_-]?key|(?:api|auth|access|hf)[_-]token|secret|password|authorization"
 _SECRET = rf"(?i:[\w-]*(?:{_ENDINGS}))"
-_IN_A_LINE = re.compile(rf"""(?<![\w-])({_SECRET}["']?[ \t]*[:=][ \t]*)(?![\s"']*\$\{{)[^\s].*""")
+_IN_A_LINE = re.compile(rf"""(?<![\w-])({_SECRET}["']?[ \t]*[:=][ \t]*)(?![\s"']*\$\{{)[^\s][^\r\n]*""")
 _IN_AN_ADDRESS = re.compile(r"(?<=://)[^/@\s]+(?=@)|(?<=[?&]key=)[^&\s\"']+|(?<=[?&]api[_-]key=)[^&\s\"']+")
-_COMMENT = re.compile(r"(?<!\S)#.*")
-_TOOLS_SECTION = re.compile(r"""(?m)(?:^ *|[{,] *)["']?(llm|evo|evo_config|extra_cmd_args)["']? *:""")
+_COMMENT = re.compile(r"(?<!\S)#[^\r\n]*")
+_TOOLS_SECTION = re.compile(r"""(?m)(?:^ *|[\r{,] *)["']?(llm|evo|evo_config|extra_cmd_args)["']? *:""")
 
 
 def without_keys(files: Mapping[str, Incoming], config_path: str = "") -> dict[str, Incoming]:

@@ -52,7 +52,7 @@ class Chat:
         self._answers += 1
         self._refusals_in_a_row = 0
         usage, answer = completion.usage or Usage(), completion.choices[0]
-        call.prompt_tokens, call.completion_tokens = usage.prompt_tokens, usage.completion_tokens
+        call.prompt_tokens, call.completion_tokens = usage.prompt_tokens, usage.written_tokens
         call.cost, call.seconds = usage.cost(request.price), time.monotonic() - began
         transcript.reply = answer.message.content or ""
         try:

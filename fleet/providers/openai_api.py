@@ -58,11 +58,16 @@ class Usage(BaseModel):
     total_tokens: Count = None
     prompt_tokens_details: _PromptDetails | None = None
 
+    @property
+    def written_tokens(self) -> int | None:
+        """Some servers count a model's thinking in the total alone, and charge for it as output."""
+        if self.prompt_tokens is None or self.completion_tokens is None:
+            return self.completion_tokens
+        return max(0, self.completion_tokens, (self.total_tokens or 0) - self.prompt_tokens)
+
     def cost(self, price: Price | None) -> float | None:
-        if price is None or self.prompt_tokens is None or self.completion_tokens is None:
+        if price is None or self.prompt_tokens is None or (written := self.written_tokens) is None:
             return None
-        # Some servers count a model's thinking in the total alone, and charge for it as output.
-        written = max(0, self.completion_tokens, (self.total_tokens or 0) - self.prompt_tokens)
         cached = (self.prompt_tokens_details or _PromptDetails()).cached_tokens or 0
         return price.of(max(0, self.prompt_tokens), written, max(0, cached))
 

@@ -149,6 +149,7 @@ def test_any_value_gives_a_config_or_an_error_that_names_the_file(place, value):
     "text",
     [
         f"\ufeff# 实验 😀\r\nllm:\r\n  api_key: '{KEY}' # mine\r\n  retries: 3\r\n",
+        f"# Saved on an old Mac\rllm:\r  # api_key: {KEY}\r  api_key: {KEY}\r  retries: 3\r",
         f"llm: {{retries: 3, models: [{{name: a, api_key: {KEY}}}]}}",
         f"shared: &k {KEY}\nllm: {{api_key: *k, retries: 3}}",
         f"llm:\n  api_key: >-\n    {KEY}\n  retries: 3",

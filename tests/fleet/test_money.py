@@ -162,3 +162,7 @@ def test_prices_are_read_as_people_type_them(text):
 def test_a_bad_price_is_refused(text):
     with pytest.raises(ValidationError):
         PricesField().clean(text)
+
+
+def test_thinking_that_only_the_total_shows_counts_as_written():
+    assert Usage(prompt_tokens=10, completion_tokens=5, total_tokens=115).written_tokens == 105

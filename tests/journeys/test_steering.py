@@ -183,3 +183,14 @@ def test_steering_forking_and_groups_in_the_pages(portal, model_server, launch, 
     page.get_by_role("button", name="Preview").click()
     page.get_by_role("button", name="Confirm").click()
     page.get_by_text("3 of 3").wait_for()
+
+
+def test_a_seed_reproduces_a_models_prompts_with_their_errors(model_server, launch):
+    def prompts():
+        changer, start = NumberChanger(), len(model_server.requests)
+        broken = iter([None, "```python\nX = 1 / 0\n```", None, "No idea.", "```python\nX = (\n```"])
+        model_server.reply = lambda body: next(broken, None) or changer(body)
+        launch("--seed", 5, "--concurrency", 1, "--max-candidates", 12)
+        return [request["messages"] for request in model_server.requests[start:]]
+
+    assert prompts() == prompts()
