@@ -10,7 +10,7 @@ from tests.famou.test_submitting import uploaded
 
 @pytest.fixture
 def earlier(team, member):
-    run = create_run(actor=member, team=team, name="Earlier", backend="openevolve")
+    run = create_run(actor=member, team=team, name="Earlier", backend="openevolve", planned=None)
     add_candidates(run, [1, 3, 2])
     return run
 

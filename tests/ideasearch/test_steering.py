@@ -88,7 +88,7 @@ def test_a_steered_search_keeps_its_rounds_and_leaves_the_banned_out_of_its_data
 
 
 def test_a_candidate_is_forked_whole_to_a_text_search_from_the_pages(client, team, member):
-    earlier = runs.create_run(actor=member, team=team, name="Earlier", backend="openevolve")
+    earlier = runs.create_run(actor=member, team=team, name="Earlier", backend="openevolve", planned=None)
     add_candidates(earlier, [1], text=" title\n---\nx")
     client.force_login(member)
 
