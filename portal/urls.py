@@ -5,6 +5,7 @@ from django.urls import include, path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
 from portal import health
+from portal.api import schema  # noqa: F401 (registers its extensions)
 from portal.plugins import PluginConfig
 
 plugins = [config for config in apps.get_app_configs() if isinstance(config, PluginConfig)]

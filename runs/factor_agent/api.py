@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from django.http import Http404
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
-from drf_spectacular.utils import OpenApiParameter, extend_schema
+from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_serializer
 from pydantic import BaseModel, create_model
 from rest_framework import routers, viewsets
 from rest_framework.decorators import action
@@ -68,6 +68,7 @@ def described(
         parameters += [OpenApiParameter("limit", int), OpenApiParameter("offset", int)]
         fields: dict[str, Any] = {"count": int, "next": str | None, "previous": str | None}
         view = create_model(f"Paged{view.__name__}", **fields, results=list[view])  # type: ignore[valid-type]
+        extend_schema_serializer(many=False)(view)  # or the action named `list` is taken to give many pages
     return extend_schema(operation_id=f"factor_agent_{name}", parameters=parameters, responses=view)
 
 
