@@ -87,7 +87,7 @@ def preview(actor: User, version: Version, title: str, options: dict[str, Any]) 
         f"for {costs.phrase(estimate)}?",
         facts,
         [*bundle.warnings, *visit.cloud.warnings, *[HERE_WARNING] * here],
-        {"bundle": bundle, "chosen_name": name},
+        {"bundle": bundle, "chosen_name": name, "seed_files": seed},
     )
 
 
@@ -111,7 +111,9 @@ def launch(actor: User, version: Version, title: str, options: dict[str, Any]) -
     team = Team.objects.select_for_update(no_key=True).get(pk=version.experiment.team_id)
     bundle: Bundle = options["bundle"]
     connection, name = accounts.choose(actor, team, options), options["chosen_name"]
-    _refuse_repeat(actor, version, connection.address, name, suggested=not options["cloud_name"])
+    _refuse_repeat(
+        actor, version, options["seed_files"], connection.address, name, suggested=not options["cloud_name"]
+    )
     run = create_run(actor=actor, team=team, name=title, backend=BACKEND, planned=None)
     experiment = CloudExperiment.objects.create(
         run=run,

@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import path
@@ -51,7 +53,11 @@ def group(request: PageRequest, pk: int) -> HttpResponse:
         )
         for spread in spreads
     ]
-    context = {"strips": strips, "runs": runs, "is_going": any(run.state in ACTIVE for run in runs)}
+    context: dict[str, Any] = {
+        "strips": strips,
+        "runs": runs,
+        "is_going": any(run.state in ACTIVE for run in runs),
+    }
     if "HX-Request" in request.headers:
         return render(request, "groups/_spread.html", context)
     return show(request, "groups/group.html", group.name, crumbs_to(Experiment, group.experiment), **context)

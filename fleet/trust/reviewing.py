@@ -152,7 +152,7 @@ class Step:
 
     def _ask(self, numbers: Sequence[int], *, is_holdout: bool = False, about: Sequence[int] = ()) -> bool:
         rows = Source.objects.filter(candidate__run=self._run, candidate__number__in=numbers)
-        sources = {number: rest for number, *rest in rows.values_list("candidate__number", "pk", "files")}
+        sources = {n: (pk, files) for n, pk, files in rows.values_list("candidate__number", "pk", "files")}
         jobs.submit(
             [
                 fresh_job(

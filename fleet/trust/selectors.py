@@ -93,7 +93,8 @@ def overtaken(run: Run) -> list[Field]:
     """Earlier bests that are in doubt, each with no rivals. Those that came for next to nothing are left out:
     the tuner finds them faster than they could be repeated."""
     earlier = _earlier_bests(run)
-    slow = ModelCall.objects.filter(pk__in=[it.call_id for it in earlier], seconds__gte=SLOW_CALL_SECONDS)
+    calls = [it.call_id for it in earlier if it.call_id]
+    slow = ModelCall.objects.filter(pk__in=calls, seconds__gte=SLOW_CALL_SECONDS)
     paid = set(slow.values_list("pk", flat=True))
     return [
         _field(run, it.candidate, [], [])

@@ -51,7 +51,7 @@ class Axis:
         choices = {
             n: label for n, label in AXES.items() if n in (wanted, "number") or any(p[n] for p in ends)
         }
-        name = next((name for name in choices if name == wanted), "number")
+        name: AxisName = next((each for each in choices if each == wanted), "number")
         title, unit = "Candidate", 1
         if name == "seconds":
             longest = max((point["seconds"] for point in ends), default=0)

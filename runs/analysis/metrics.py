@@ -53,7 +53,8 @@ class Columns(Part):
     def pieces(self, run: Run, name: str) -> list[tuple[int, bytes]]:
         """One whole column: each stretch of it, with the number at which that ends."""
         saved = run.summaries.filter(part=_COLUMN + name, upto__lte=self._first)
-        return [*saved.values_list("upto", "content"), (self.upto, self._fresh[name].tobytes())]
+        pieces = [(upto, bytes(content)) for upto, content in saved.values_list("upto", "content")]
+        return [*pieces, (self.upto, self._fresh[name].tobytes())]
 
 
 def _numbers(metrics: Any, seconds: float | None) -> Iterator[tuple[str, float]]:

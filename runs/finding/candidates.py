@@ -100,7 +100,7 @@ class Matches:
         backwards = before is not None
         numbers = self._take(size + 1, before if backwards else after, offset or 0, backwards)
         more, numbers = len(numbers) > size, numbers[:size]
-        rows = {}
+        rows: dict[int, Candidate] = {}
         for part in slices(numbers):
             found = self.run.candidates.filter(number__in=part).select_related("annotation")
             rows |= {candidate.number: candidate for candidate in found}
