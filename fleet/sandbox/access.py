@@ -1,6 +1,7 @@
 """Which paths outside its slot an evaluator may use."""
 
 import os
+import sys
 import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
@@ -65,12 +66,9 @@ def _environment(python: Path) -> list[Path]:
     """Found without starting the interpreter, which would run the .pth files of foreign packages."""
     prefix = python.parent.parent
     prefixes, extras = {prefix, python.resolve().parent.parent}, []
-    if (config := prefix / "pyvenv.cfg").exists():
+    if (prefix / "pyvenv.cfg").exists():
         extras = [prefix / "share"]
-        for line in config.read_text().splitlines():
-            key, _, value = line.partition("=")
-            if key.strip() == "home":
-                prefixes.add(Path(value.strip()).parent)
+        prefixes.add(Path(sys.base_prefix))  # not what that file names, since a package can replace it
     parts = [prefix / part for prefix in prefixes for part in _ENVIRONMENT_PARTS]
     return [path for path in [*parts, *extras] if path.exists()]
 

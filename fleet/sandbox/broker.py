@@ -20,6 +20,7 @@ from pathlib import Path
 import psutil
 import pyseccomp
 
+from fleet.sandbox import linux
 from fleet.sandbox.confinement import CHMOD_CALLS, LINK_CALLS, SIGNAL_CALLS, TUNING_CALLS
 from fleet.sandbox.plan import Plan
 from fleet.sandbox.skerry_candidate import RLIMIT_LOCKS, SCRATCH_PREFIX
@@ -152,11 +153,8 @@ class Broker:
 
 @contextlib.contextmanager
 def _pinned(path: Path) -> Iterator[tuple[Path, str]]:
-    descriptor = os.open(path, os.O_PATH)
-    try:
-        yield Path(f"/proc/self/fd/{descriptor}"), _field(f"/proc/self/fdinfo/{descriptor}", "mnt_id")
-    finally:
-        os.close(descriptor)
+    with linux.pinned(path) as pin:
+        yield pin, _field(f"/proc/self/fdinfo/{pin.name}", "mnt_id")
 
 
 def _field(file: str, name: str) -> str:

@@ -6,6 +6,7 @@ import fcntl
 import os
 import socket
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 import landlockpy
@@ -67,6 +68,18 @@ class Confinement:
         linux.drop_privileges()
         linux.call("syscall", _LANDLOCK_RESTRICT_SELF, self.ruleset.fileno(), 0)
         return linux.load_filter(self._program)
+
+
+def keep_thread_to(abi: int, writable: Iterable[str], readable: Path) -> None:
+    """From now on, the calling thread opens, makes and removes files only there, wherever a link leads."""
+    ruleset = landlockpy.Ruleset(
+        handled_fs=landlockpy.fs_for_abi(abi), handled_net=AccessNet.NONE, scoped=landlockpy.scope_for_abi(0)
+    )
+    ruleset.allow_path(str(readable), _READ)
+    for path in writable:
+        ruleset.allow_path(path, _WRITE)
+    linux.gain_no_privileges()
+    linux.call("syscall", _LANDLOCK_RESTRICT_SELF, ruleset.fileno(), 0)
 
 
 def _ruleset(plan: Plan) -> landlockpy.Ruleset:

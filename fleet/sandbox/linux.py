@@ -1,9 +1,11 @@
 """The Linux calls that Python does not wrap. Run as a script, it prints which of them work here."""
 
+import contextlib
 import ctypes
 import os
 import signal
 import struct
+from collections.abc import Iterator
 from pathlib import Path
 
 SHARED_FOLDERS = {"/tmp": "tmp", "/dev/shm": "shm"}  # and the slot's folders that stand in for them
@@ -46,9 +48,23 @@ def load_filter(program: bytes) -> int:
     return call("syscall", SECCOMP_SYSCALL[os.uname().machine], _SET_MODE_FILTER, _NEW_LISTENER, header)
 
 
-def drop_privileges() -> None:
-    """With no_new_privs set, not even root regains a capability by running a program."""
+@contextlib.contextmanager
+def pinned(path: Path) -> Iterator[Path]:
+    """A name that stays with the file, whatever takes its place."""
+    descriptor = os.open(path, os.O_PATH)
+    try:
+        yield Path(f"/proc/self/fd/{descriptor}")
+    finally:
+        os.close(descriptor)
+
+
+def gain_no_privileges() -> None:
+    """Then not even root regains a capability by running a program."""
     call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+
+
+def drop_privileges() -> None:
+    gain_no_privileges()
     call("capset", struct.pack("=Ii", _CAPABILITY_VERSION_3, 0), bytes(24))
 
 
@@ -96,7 +112,7 @@ def is_covered(path: str) -> bool:
 
 
 if __name__ == "__main__":
-    call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    gain_no_privileges()
     load_filter(_ALLOW_EVERYTHING)
     print("seccomp", flush=True)
     enter_namespaces()

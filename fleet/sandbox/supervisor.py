@@ -1,6 +1,6 @@
 """The process between a slot and its evaluator: it confines, enforces limits and cleans up.
 
-It runs no foreign code and is not itself confined. It reads requests on standard
+It runs no foreign code, and only its thread for the slot's files is confined. It reads requests on standard
 input, one JSON document a line, and answers each request on standard output. When the slot's
 process goes away, it ends everything below it.
 """
@@ -14,6 +14,8 @@ import socket
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +23,7 @@ from fleet.sandbox import linux
 from fleet.sandbox.inheritance import UnforkableError, held_files
 from fleet.sandbox.plan import GPU_VARIABLES, WRITABLE, Plan
 from fleet.sandbox.processes import Descendants
-from fleet.sandbox.workspace import Workspace
+from fleet.sandbox.workspace import IMPORTED, Workspace
 from portal.limits import MB
 
 if TYPE_CHECKING:
@@ -73,7 +75,7 @@ class Supervisor:
         self.confinement = None
         # Input cannot arrive during an evaluation, so either being readable means the caller has gone.
         self.lifelines = [sys.stdin.fileno()]
-        pristine = Path(plan.folder)
+        pristine, confine = Path(plan.folder), None
         if LINUX:
             with contextlib.suppress(OSError):  # a fork of the caller may hold its pipe open
                 self.lifelines.append(linux.open_process(plan.caller))
@@ -86,6 +88,7 @@ class Supervisor:
                 linux.enter_namespaces()
                 pristine = Path(f"/proc/self/fd/{os.open(pristine, os.O_PATH)}")
             self.confinement = confinement.Confinement(plan)
+            confine = partial(confinement.keep_thread_to, plan.landlock, [*WRITABLE, IMPORTED], pristine)
             if plan.namespaces:
                 writable = [f"{plan.root}/{name}" for name in ("work", "candidate")]
                 linux.replace_shared_folders([*plan.readable, f"{plan.root}/runner"], writable, plan.links)
@@ -95,6 +98,8 @@ class Supervisor:
             linux.adopt_orphans()
         self.descendants = Descendants(plan.memory_mb, plan.processes)
         self.workspace = Workspace(pristine, watch=bool(plan.landlock))
+        # It starts with its first task, which is after the only fork.
+        self.file_thread = ThreadPoolExecutor(1, initializer=confine)
         self.control, self.far_control = socket.socketpair()
         self.import_output = Capture(plan.output_bytes)
 
@@ -128,7 +133,8 @@ class Supervisor:
             reply |= {"output": output.text(), "seconds": time.monotonic() - began}
         if reply["reusable"]:
             try:
-                self.workspace.restore(thoroughly=bool(self.broker and self.broker.saw_hard_link))
+                thoroughly = bool(self.broker and self.broker.saw_hard_link)
+                self.file_thread.submit(self.workspace.restore, thoroughly=thoroughly).result()
             except (OSError, RecursionError):
                 reply["reusable"] = False  # the slot starts again from nothing
             if self.broker:
@@ -167,12 +173,7 @@ class Supervisor:
             "watched": f"{self.plan.root}/work" if request["watched"] else None,
         }
         try:
-            for name, text in request["files"].items():
-                path = Path("candidate", name)
-                if "/" in name:
-                    path.parent.mkdir(parents=True, exist_ok=True)
-                with path.open("xb") as file:
-                    file.write(text.encode(errors="replace"))
+            self.file_thread.submit(self.workspace.place, request["files"]).result()
             socket.send_fds(self.control, [json.dumps(message).encode()], pipes)
         except OSError as error:
             raise StoppedError(f"The candidate could not be handed over: {error.strerror}.") from error
@@ -209,7 +210,7 @@ class Supervisor:
             raise StoppedError(report["error"])
         held = held_files(self.warm.pid, (0, 1, 2, control, ruleset)) if plan.imports_once else set()
         self.import_output.text()
-        self.workspace.remember(held)
+        self.file_thread.submit(self.workspace.remember, held).result()
 
     def _restrict(self) -> None:
         """Runs in the child, before it becomes the evaluator's interpreter."""

@@ -1,7 +1,8 @@
 """Put a slot's writable folders back as they were once the evaluator had been imported.
 
-Paths are relative to the slot, which is the supervisor's working directory. No evaluation is
-running while any of this happens.
+Paths are relative to the slot, which is the supervisor's working directory. No evaluation is running
+meanwhile, but the warm process is, and it can put a link in any file's place. So the supervisor does all this
+in a thread that Landlock keeps to the slot, and modes and times, which Landlock ignores, go through `inside`.
 """
 
 import contextlib
@@ -10,11 +11,13 @@ import shutil
 import stat
 import struct
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from fleet.sandbox import linux
 from fleet.sandbox.plan import WRITABLE
+
+IMPORTED = "imported"  # the folder with copies of what the import wrote
 
 _IN_CHANGES = 0x3CE  # modify, attrib, close_write (which covers mmap), moved_from, moved_to, create, delete
 _IN_OVERFLOW, _IN_IGNORED = 0x4000, 0x8000
@@ -26,10 +29,12 @@ Signature = tuple[int, ...]
 class Workspace:
     def __init__(self, pristine: Path, *, watch: bool) -> None:
         """Without `watch`, or once the kernel runs out of watches, each restore looks at every file."""
-        shutil.copytree(pristine, "work", symlinks=True, copy_function=_copy, dirs_exist_ok=True)
-        for path, found in _walk(Path("work")):
-            if stat.S_ISDIR(found.st_mode):
-                path.chmod(found.st_mode | stat.S_IRWXU)
+        shutil.copytree(pristine, "work", symlinks=True, dirs_exist_ok=True)
+        for path, found in _walk(Path("work")):  # the pristine copy may be kept read-only
+            needed = stat.S_IRWXU if stat.S_ISDIR(found.st_mode) else stat.S_IWUSR
+            if found.st_mode & needed != needed:
+                path.chmod(found.st_mode | needed)
+        Path(IMPORTED).mkdir()
         self._known = {path: _signature(found) for path, found in _walk(Path("work"))}
         self._sources = {path: pristine / path.relative_to("work") for path in self._known}
         self._children: dict[Path, set[Path]] = {}
@@ -47,19 +52,28 @@ class Workspace:
         """
         self._held = held
         copied, self._known = self._known, {}
-        Path("imported").mkdir()
         for path, found in [entry for name in WRITABLE for entry in _walk(Path(name))]:
             if stat.S_ISDIR(found.st_mode):
                 self._watch(path)
             elif copied.get(path) != _signature(found):
-                self._sources[path] = Path("imported", str(len(self._known)))
+                self._sources[path] = Path(IMPORTED, str(len(self._known)))
+                if stat.S_ISREG(found.st_mode):
+                    with inside(Path(), path) as file:
+                        # Backdated, so that a write within the same clock tick still shows.
+                        os.utime(file, (found.st_atime, found.st_mtime - 1))
                 if stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode):
-                    # Backdated, so that a write within the same clock tick still shows.
-                    os.utime(path, (found.st_atime, found.st_mtime - 1), follow_symlinks=False)
                     _copy(path, self._sources[path])
             self._known[path] = _signature(path.lstat())
             self._children.setdefault(path.parent, set()).add(path)
         self._changed()
+
+    def place(self, files: Mapping[str, str]) -> None:
+        for name, text in files.items():
+            path = Path("candidate", name)
+            if "/" in name:
+                path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("xb") as file:
+                file.write(text.encode(errors="replace"))
 
     def restore(self, *, thoroughly: bool) -> None:
         """`thoroughly` is for hard links: a write through one is not reported under the other name."""
@@ -79,20 +93,20 @@ class Workspace:
         except FileNotFoundError:
             found = None
         if known is None:
-            return remove(path) if found else None
+            return remove(path, Path()) if found else None
         if not stat.S_ISDIR(known[0]):
             if found != known:
                 # The same file is rewritten in place, since the import may have left it open.
                 if not (found and found[:2] == known[:2] and stat.S_ISREG(found[0])):
                     if known[1] in self._held:
                         raise OSError(f"{path} was replaced while the evaluator had it open.")
-                    remove(path)
+                    remove(path, Path())
                 _copy(self._sources[path], path)
         else:
             if not (found and stat.S_ISDIR(found[0])):
-                remove(path)
+                remove(path, Path())
                 path.mkdir()
-            path.chmod(stat.S_IMODE(known[0]))
+            _chmod(Path(), path, stat.S_IMODE(known[0]))
             # A folder that was replaced has lost its watch, even if it got the same inode number.
             if self._watch(path) or found != known or deep:
                 for child in self._children.get(path, set()).union(path.iterdir()):
@@ -140,34 +154,54 @@ class Workspace:
         return changed
 
 
-def remove(path: Path) -> None:
+def remove(path: Path, within: Path | None = None) -> None:
     """Remove anything, however deep and whatever its modes, without following links."""
     if path.is_symlink() or not path.is_dir():
         path.unlink(missing_ok=True)
         return
-    path.chmod(stat.S_IRWXU)
+    within = within or path
+    _chmod(within, path, stat.S_IRWXU)
     pending = list(path.iterdir())
     while pending:
         entry = pending.pop()
         if entry.is_symlink() or not entry.is_dir():
             entry.unlink()
             continue
-        entry.chmod(stat.S_IRWXU)
+        _chmod(within, entry, stat.S_IRWXU)
         for child in list(entry.iterdir()):
             if child.is_symlink() or not child.is_dir():
                 child.unlink()
             else:  # hoisted, so that no path grows too long to use
-                child.chmod(stat.S_IRWXU)
+                _chmod(within, child, stat.S_IRWXU)
                 pending.append(child.rename(path / os.urandom(8).hex()))
         entry.rmdir()
     path.rmdir()
 
 
-def _copy(source: Path | str, target: Path | str) -> None:
-    shutil.copy2(source, target, follow_symlinks=False)
-    mode = os.lstat(target).st_mode
-    if not mode & stat.S_IWUSR:  # the pristine copy may be kept read-only
-        Path(target).chmod(mode | stat.S_IWUSR)
+@contextlib.contextmanager
+def inside(folder: Path, path: Path) -> Iterator[Path]:
+    """A name that stays with the file at `path`, provided that it really is in the folder."""
+    if sys.platform != "linux":  # where evaluators are not confined in any case
+        yield path
+        return
+    with linux.pinned(folder) as top, linux.pinned(path) as pin:
+        if not pin.readlink().is_relative_to(top.readlink()):
+            raise PermissionError(f"{path} leads out of the slot.")
+        yield pin
+
+
+def _chmod(within: Path, path: Path, mode: int) -> None:
+    with inside(within, path) as file:
+        file.chmod(mode)
+
+
+def _copy(source: Path, target: Path) -> None:
+    found = source.lstat()
+    shutil.copyfile(source, target, follow_symlinks=False)
+    if not stat.S_ISLNK(found.st_mode):
+        with inside(Path(), target) as file:
+            os.utime(file, ns=(found.st_atime_ns, found.st_mtime_ns))
+            file.chmod(stat.S_IMODE(found.st_mode) | stat.S_IWUSR)
 
 
 def _walk(path: Path) -> Iterator[tuple[Path, os.stat_result]]:
