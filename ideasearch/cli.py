@@ -14,6 +14,7 @@ import click
 from click.core import ParameterSource
 
 from ideasearch import bundled
+from ideasearch.keys_file import read_keys
 from portal import limits
 from portal.archives import Limits, archive_tree, list_files
 from portal.cli.client import Client, connect
@@ -166,13 +167,7 @@ def _read(path: Path, limit: limits.Limit = limits.CANDIDATE_BYTES) -> str:
 
 
 def _read_keys(path: Path) -> dict[str, Any]:
-    try:
-        keys = json.loads(_read(path, limits.CONFIG_BYTES))
-    except (ValueError, RecursionError) as error:
-        raise InvalidArgumentError(f"{path} is not JSON: {error}.") from None
-    if not isinstance(keys, dict):
-        raise InvalidArgumentError(f"{path} must be a JSON object, with a key for each model.")
-    return keys
+    return read_keys(_read(path, limits.CONFIG_BYTES), str(path))
 
 
 def _with_station(options: dict[str, Any]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from django.core.validators import RegexValidator
 
 from fleet.forms import CapsForm
 from ideasearch import bundled
+from ideasearch.keys_file import read_keys
 from ideasearch.magnus import generating
 from portal.errors import InvalidArgumentError
 from portal.files import decode_text
@@ -48,14 +49,16 @@ class KeysField(forms.Field):
             if isinstance(value, UploadedFile):
                 CONFIG_BYTES.check(value.size or 0, "The keys file")
                 value = decode_text(value.read(), "The keys file")
-            keys = json.loads(value) if isinstance(value, str) else value
+            if value is None:
+                return None
+            text = (
+                value
+                if isinstance(value, str)
+                else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+            )
+            return read_keys(text, "The keys file")
         except InvalidArgumentError as error:
             raise forms.ValidationError(str(error)) from None
-        except (ValueError, RecursionError) as error:
-            raise forms.ValidationError(f"The keys file is not JSON: {error}.") from None
-        if not isinstance(keys, dict | None):
-            raise forms.ValidationError("The keys file must be a JSON object, with a key for each model.")
-        return keys
 
 
 def _count(most: int, help_text: str, least: int = 1, **options: Any) -> forms.IntegerField:

@@ -24,6 +24,8 @@ from portal.limits import MB, Limit
 
 _SPECIAL = "is a device, pipe or socket, not a file"
 _MAX_LINK_STEPS = 500
+_MOST_SHARED_FIELDS, _MOST_HOLES = 100, 100_000
+_IMPOSSIBLE = "a header has an impossible size"
 _DAMAGE = (
     *(zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, struct.error),
     *(EOFError, ValueError, IndexError, OverflowError, NotImplementedError, RecursionError),
@@ -38,7 +40,8 @@ class Limits:
     files: Limit
 
     def check_entries(self, count: int, packed_bytes: int = 0) -> None:
-        if count > 5 * max(self.files.value, self.files.default) + packed_bytes // 1000:
+        files = max(self.files.value, self.files.default)
+        if count > files + min(4 * files, 1_000_000) + packed_bytes // 1000:  # each takes 1 to 2 KB of memory
             self.files.check(count, "The number of files and folders")
 
     def check_unpacked(self, size: int, packed_bytes: int) -> None:
@@ -147,6 +150,8 @@ def archive_tree(file: IO[bytes], limits: Limits) -> Iterator[Node]:
             if head[257:262] == b"ustar" or head == bytes(tarfile.BLOCKSIZE):
                 entries = _tar_entries(file)
             elif head.startswith(b"PK"):
+                listed = _zip_list_bytes(file)
+                limits.check_entries(listed // 200, packed_bytes - listed)
                 entries = _zip_entries(stack.enter_context(zipfile.ZipFile(file)))
             elif head.startswith(b"\x1f\x8b"):
                 check = partial(limits.check_unpacked, packed_bytes=packed_bytes)
@@ -217,7 +222,7 @@ def _build(entries: Iterable[tuple[str, Node]], limits: Limits, packed_bytes: in
             raise _refusal(path, "is both a file and a folder")
         if node is not entry and not entry.is_folder:
             raise _refusal(path, "occurs twice")
-        count += max(new, 1)
+        count += max(new, 1) + (len(path) + len(entry.link or "")) // 500
         limits.check_entries(count, packed_bytes)
     return root
 
@@ -268,6 +273,12 @@ def _reading(what: str) -> Iterator[None]:
         raise InvalidArgumentError(f"{what} is damaged or cut short ({printable(str(error))}).") from None
 
 
+def _zip_list_bytes(file: IO[bytes]) -> int:
+    """zipfile reads the whole list of files on opening, whatever number the archive says that it has."""
+    end = zipfile._EndRecData(file)  # type: ignore[attr-defined]
+    return int(end[zipfile._ECD_SIZE]) if end else 0  # type: ignore[attr-defined]
+
+
 def _zip_entries(archive: zipfile.ZipFile) -> Iterator[tuple[str, Node]]:
     for member in archive.infolist():
         name, mode = _zip_name(member), member.external_attr >> 16
@@ -307,20 +318,37 @@ def _zip_name(member: zipfile.ZipInfo) -> str:
     return raw.decode("utf-8" if member.create_system in (3, 19) else "ascii", "surrogateescape")
 
 
-class _BoundedHeader(tarfile.TarInfo):
-    def _proc_member(self, tar: tarfile.TarFile) -> Any:  # tarfile's hook for subclasses
-        # These types extend the next header, and are read into memory whole.
-        if self.size < 0 or (self.type in b"xXgLK" and self.size > MB):
-            raise tarfile.ReadError("a header has an impossible size")
-        return super()._proc_member(tar)  # type: ignore[misc]
+class _Headers:
+    """Bounds what tarfile reads for one member. It holds all of that in memory."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.file, self.seek, self.tell, self.spent = file, file.seek, file.tell, 0
+
+    def read(self, size: int) -> bytes:
+        self.spent += size
+        if size < 0 or self.spent > MB + 4 * tarfile.BLOCKSIZE:
+            raise tarfile.ReadError(_IMPOSSIBLE)
+        return self.file.read(size)
+
+
+def _bounded_members(tar: tarfile.TarFile, headers: _Headers) -> Iterator[tarfile.TarInfo]:
+    holes = 0
+    for member in tar:
+        holes += len(member.sparse or ())
+        is_long = len(member.linkname) > 4 * MAX_PATH_BYTES
+        if member.size < 0 or is_long or holes > _MOST_HOLES or len(tar.pax_headers) > _MOST_SHARED_FIELDS:
+            raise tarfile.ReadError(_IMPOSSIBLE)
+        member.pax_headers, member.uname, member.gname = {}, "", ""  # tarfile keeps every member
+        headers.spent = 0
+        yield member
+    tar.fileobj = headers.file
 
 
 def _tar_entries(file: IO[bytes]) -> Iterator[tuple[str, Node]]:
-    tar = tarfile.TarFile(fileobj=file, tarinfo=_BoundedHeader, encoding="utf-8")
+    headers = _Headers(file)
+    tar = tarfile.TarFile(fileobj=cast(IO[bytes], headers), encoding="utf-8")
     earlier: dict[str, Node] = {}
-    for member in tar:
-        if member.size < 0:
-            raise tarfile.ReadError("a header has an impossible size")
+    for member in _bounded_members(tar, headers):
         if member.isreg():
             content = cast(Callable[[], IO[bytes]], partial(tar.extractfile, member))
             opener = partial(_Member.open, member.name, content)

@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
+from django.conf import settings
+
 from portal.home import home
 from portal.plugins import Registry
 
@@ -79,7 +81,9 @@ def remove_old_messages() -> None:
 
 
 def remove_old_scratch() -> None:
-    drafts = (path for path in home().glob("files/*/*.*") if re.fullmatch(r"\.[0-9a-f]{32}", path.suffix))
+    stores = {home() / "files", Path(settings.FILES)}  # a bucket's address matches nothing on disk
+    dotted = (path for store in stores for path in store.glob("*/*.*"))
+    drafts = (path for path in dotted if re.fullmatch(r"\.[0-9a-f]{32}", path.suffix))
     for leftovers in (cache_folder("scratch").iterdir(), home().glob("restoring-*"), drafts):
         _remove(untouched(leftovers, SCRATCH_LIFETIME))
 

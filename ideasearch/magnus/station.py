@@ -12,6 +12,7 @@ import httpx
 from pydantic import BaseModel
 
 from portal.errors import AuthError, BackendError, InvalidArgumentError, NetworkError
+from portal.limits import IMPORT_BYTES
 from portal.models import Connection
 from portal.registries import ConnectionKind
 from portal.services import connections
@@ -160,6 +161,7 @@ class Station:
             self._client.http.stream("GET", f"/files/download/{token}", timeout=patience) as reply,
         ):
             for chunk in self._checked(reply).iter_bytes():
+                IMPORT_BYTES.check(target.tell() + len(chunk), "The job's database/")
                 target.write(chunk)
 
     def _pages(self, fetch: Any, **query: Any) -> Iterator[Any]:

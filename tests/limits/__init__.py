@@ -1,0 +1,1 @@
+"""Each limit, tried just under and far over: `python -m tests.limits`."""
