@@ -49,9 +49,9 @@ def load_filter(program: bytes) -> int:
 
 
 @contextlib.contextmanager
-def pinned(path: Path) -> Iterator[Path]:
+def pinned(path: Path, flags: int = 0) -> Iterator[Path]:
     """A name that stays with the file, whatever takes its place."""
-    descriptor = os.open(path, os.O_PATH)
+    descriptor = os.open(path, os.O_PATH | flags)
     try:
         yield Path(f"/proc/self/fd/{descriptor}")
     finally:

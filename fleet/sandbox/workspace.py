@@ -21,6 +21,7 @@ IMPORTED = "imported"  # the folder with copies of what the import wrote
 
 _IN_CHANGES = 0x3CE  # modify, attrib, close_write (which covers mmap), moved_from, moved_to, create, delete
 _IN_OVERFLOW, _IN_IGNORED = 0x4000, 0x8000
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY
 _EVENT = struct.Struct("iIII")
 
 Signature = tuple[int, ...]
@@ -106,7 +107,8 @@ class Workspace:
             if not (found and stat.S_ISDIR(found[0])):
                 remove(path, Path())
                 path.mkdir()
-            _chmod(Path(), path, stat.S_IMODE(known[0]))
+            with inside(Path(), path) as folder:
+                folder.chmod(stat.S_IMODE(known[0]))
             # A folder that was replaced has lost its watch, even if it got the same inode number.
             if self._watch(path) or found != known or deep:
                 for child in self._children.get(path, set()).union(path.iterdir()):
@@ -159,23 +161,50 @@ def remove(path: Path, within: Path | None = None) -> None:
     if path.is_symlink() or not path.is_dir():
         path.unlink(missing_ok=True)
         return
-    within = within or path
-    _chmod(within, path, stat.S_IRWXU)
-    pending = list(path.iterdir())
-    while pending:
-        entry = pending.pop()
-        if entry.is_symlink() or not entry.is_dir():
-            entry.unlink()
-            continue
-        _chmod(within, entry, stat.S_IRWXU)
-        for child in list(entry.iterdir()):
-            if child.is_symlink() or not child.is_dir():
-                child.unlink()
-            else:  # hoisted, so that no path grows too long to use
-                _chmod(within, child, stat.S_IRWXU)
-                pending.append(child.rename(path / os.urandom(8).hex()))
-        entry.rmdir()
+    with inside(within or path, path) as top:
+        top.chmod(stat.S_IRWXU)
+        folder = os.open(top, _FOLDER)
+    trail: list[tuple[os.stat_result, str, list[str]]] = []
+    try:  # with one descriptor and no path, since either could run out
+        subfolders = _unlink_files(folder)
+        while subfolders or trail:
+            if subfolders:
+                trail.append((os.fstat(folder), name := subfolders.pop(), subfolders))
+                _unlock(folder, name)
+                folder = _step(folder, name)
+                subfolders = _unlink_files(folder)
+            else:
+                above, name, subfolders = trail.pop()
+                folder = _step(folder, "..")
+                if not os.path.samestat(above, os.fstat(folder)):
+                    raise OSError(f"Part of {path} was moved while it was being removed.")
+                os.rmdir(name, dir_fd=folder)
+    finally:
+        os.close(folder)
     path.rmdir()
+
+
+def _unlink_files(folder: int) -> list[str]:
+    """Returns the folders, which are left."""
+    with os.scandir(folder) as entries:
+        found = {entry.name: entry.is_dir(follow_symlinks=False) for entry in entries}
+    for name in (name for name, is_folder in found.items() if not is_folder):
+        os.unlink(name, dir_fd=folder)
+    return [name for name, is_folder in found.items() if is_folder]
+
+
+def _unlock(folder: int, name: str) -> None:
+    if sys.platform != "linux":
+        os.chmod(name, stat.S_IRWXU, dir_fd=folder)
+        return
+    with linux.pinned(Path(f"/proc/self/fd/{folder}", name), _FOLDER | os.O_NOFOLLOW) as pin:
+        pin.chmod(stat.S_IRWXU)
+
+
+def _step(folder: int, name: str) -> int:
+    further = os.open(name, _FOLDER | os.O_NOFOLLOW, dir_fd=folder)
+    os.close(folder)
+    return further
 
 
 @contextlib.contextmanager
@@ -188,11 +217,6 @@ def inside(folder: Path, path: Path) -> Iterator[Path]:
         if not pin.readlink().is_relative_to(top.readlink()):
             raise PermissionError(f"{path} leads out of the slot.")
         yield pin
-
-
-def _chmod(within: Path, path: Path, mode: int) -> None:
-    with inside(within, path) as file:
-        file.chmod(mode)
 
 
 def _copy(source: Path, target: Path) -> None:

@@ -21,7 +21,7 @@ SMALL = {
     limits.IMPORT_BYTES: MB,
     limits.IMPORT_FILES: 50,
     limits.DOCUMENT_BYTES: 2 * MB,
-    limits.CONFIG_BYTES: 10_000,
+    limits.CONFIG_BYTES: 40_000,
     limits.CANDIDATE_BYTES: 10_000,
     limits.OUTPUT_BYTES: 10_240,
 }
