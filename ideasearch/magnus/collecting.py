@@ -1,8 +1,11 @@
 """The end of a job that succeeded. Its database/ can be requested once, so the bytes are stored first."""
 
+import hashlib
 import tempfile
 from contextlib import suppress
 
+from django.core.files import File
+from django.core.files.storage import default_storage
 from pydantic import BaseModel, ValidationError
 
 from fleet.ledger import SEED
@@ -17,6 +20,7 @@ from ideasearch.magnus.steps import Step, forget_diary_score
 from ideasearch.models import History, Stage, StationJob
 from ideasearch.recipe import FILENAME
 from portal import blobs
+from portal.deleting import delete_stored
 from portal.errors import BackendError, InvalidArgumentError, SkerryError
 from runs.ingest.pipeline import read_archive_into
 from runs.models import Candidate, Evaluation, Level, Purpose, RunState
@@ -84,21 +88,34 @@ def _fetch(step: Step) -> Diagnosis | None:
         token = token_in(step.job.action)
     except BackendError as error:
         return Diagnosis(cause=str(error), remedy="Check that the station has the published blueprint.")
+    # Under a name that the next attempt knows, in case the database is away when it arrives.
+    kept = f"downloads/{hashlib.sha256(f'{step.job.pk} {token}'.encode()).hexdigest()}"
+    try:
+        if not default_storage.exists(kept):
+            _download(step, token, kept)
+    except NotFoundError:
+        return Diagnosis(
+            cause="The search ended, but its database/ was already fetched, is over a day old, or was "
+            "lost when the station restarted. Only the best idea is kept.",
+            remedy="If someone ran the job's action, import their copy with `skerry ingest`.",
+        )
+    finally:
+        if default_storage.exists(kept):
+            with default_storage.open(kept) as file:
+                step.job.archive, _ = blobs.put(file)
+            StationJob.objects.filter(pk=step.job.pk).update(archive=step.job.archive)  # lease or none
+            delete_stored(kept)
+    return None if step.job.archive else Diagnosis(cause="The download was empty.", remedy="Launch again.")
+
+
+def _download(step: Step, token: str, name: str) -> None:
     with tempfile.TemporaryFile() as spool:
         try:
             step.station.download(token, spool)
-        except NotFoundError:
-            return Diagnosis(
-                cause="The search ended, but its database/ was already fetched, is over a day old, or was "
-                "lost when the station restarted. Only the best idea is kept.",
-                remedy="If someone ran the job's action, import their copy with `skerry ingest`.",
-            )
         finally:
             if spool.tell():  # even half of it is all there will ever be
                 spool.seek(0)
-                step.job.archive, _ = blobs.put(spool)
-                StationJob.objects.filter(pk=step.job.pk).update(archive=step.job.archive)  # lease or none
-    return None if step.job.archive else Diagnosis(cause="The download was empty.", remedy="Launch again.")
+                default_storage.save(name, File(spool))
 
 
 def _import(step: Step) -> Diagnosis | None:
