@@ -11,7 +11,15 @@ from experiments.launchers import Launcher, LaunchPageForm
 from experiments.models import Version
 from fleet import services, serving
 from fleet.engine import blocks
-from fleet.forms import MOST_CANDIDATES, CapsForm, ModelForm, caps_with, model_choices, read_model_choice
+from fleet.forms import (
+    MOST_CANDIDATES,
+    RARE_CAPS,
+    CapsForm,
+    ModelForm,
+    caps_with,
+    model_choices,
+    read_model_choice,
+)
 from fleet.plan import Caps, Plan
 from portal.errors import InvalidArgumentError
 from portal.forms import NamesField
@@ -58,7 +66,7 @@ class PageForm(LaunchPageForm, CapsForm, SizeForm):
     model = forms.ChoiceField(help_text="For a language model, add a connection and press Test on it.")
 
     field_order = ["name", "model", "max_candidates", "max_cost", "concurrency"]
-    folded = {"other_models", "seed", "start_from", *Caps.model_fields} - {"max_cost"}
+    folded = {"other_models", "seed", "start_from", *RARE_CAPS}
 
     def __init__(self, *args: Any, version: Version, **kwargs: Any) -> None:
         super().__init__(*args, version=version, **kwargs)
@@ -80,10 +88,6 @@ class PageForm(LaunchPageForm, CapsForm, SizeForm):
             else f"max_iterations {evolve.max_iterations:,} times num_islands {evolve.num_islands} "
             f"comes to {config.candidates:,} candidates. Each is one model call."
         )
-
-    def is_unfolded(self) -> bool:
-        """Nothing that will apply to the run is out of sight."""
-        return any(self[name].value() not in (None, "") for name in self.folded)
 
     def options(self) -> dict[str, Any]:
         return super().options() | read_model_choice(self.cleaned_data["model"])

@@ -12,6 +12,7 @@ from portal.forms import NamesField, key_field
 from portal.models import Connection, Team
 
 MOST_CANDIDATES = 10**9
+RARE_CAPS = {"max_total_tokens", "max_seconds", "target_score", "patience"}
 
 
 class ModelForm(forms.Form):
@@ -72,6 +73,13 @@ class CapsForm(forms.Form):
         help_text="Stop after this many candidates with no new best.",
     )
 
+    folded: set[str] = set()
+    """The fields that a page keeps under "More options"."""
+
+    def is_unfolded(self) -> bool:
+        """Nothing that will apply to the run is out of sight."""
+        return any(self[name].value() not in (None, "", []) for name in self.folded)
+
 
 def caps_with(caps: Caps, values: Mapping[str, Any]) -> Caps:
     """The given ones replace those that were there, and the ones to `lift` go."""
@@ -108,6 +116,7 @@ class ContinueForm(ChangeCapsForm):
     )
 
     field_order = ["iterations", "candidates"]
+    folded = {*RARE_CAPS, "lift"}
 
     def clean(self) -> None:
         if self.cleaned_data.get("iterations") and self.cleaned_data.get("candidates"):

@@ -1,6 +1,6 @@
 from django import forms
 
-from fleet.forms import MOST_CANDIDATES, CapsForm, ModelForm
+from fleet.forms import MOST_CANDIDATES, RARE_CAPS, CapsForm, ModelForm
 from portal.forms import NamesField
 from portal.prices import PricesField
 from runs.forking import start_from_field
@@ -32,7 +32,8 @@ class GroupForm(CapsForm):
     )
     start_from = start_from_field()
 
-    field_order = ["name", "models", "seeds", "max_candidates", "concurrency"]
+    field_order = ["name", "models", "seeds", "max_candidates", "max_cost", "concurrency"]
+    folded = {*RARE_CAPS, "concurrency", "start_from"}
 
 
 class ApiGroupForm(GroupForm, ModelForm):

@@ -60,7 +60,8 @@ def group(request: PageRequest, pk: int) -> HttpResponse:
     }
     if "HX-Request" in request.headers:
         return render(request, "groups/_spread.html", context)
-    return show(request, "groups/group.html", group.name, crumbs_to(Experiment, group.experiment), **context)
+    crumbs = crumbs_to(Experiment, group.experiment)
+    return show(request, "groups/group.html", f"Group: {group.name}", crumbs, **context)
 
 
 urlpatterns = [
