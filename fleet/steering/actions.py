@@ -116,7 +116,7 @@ def _best_files(run: Run) -> dict[str, str]:
 def _inject(recorder: Recorder, actor: User, values: Values) -> None:
     """It joins like a seed: on every island, and outside the budget."""
     run, search = recorder.run, recorder.run.search
-    services.require_may_spend(actor, search.plan.models)  # its text goes into prompts, as a hint's does
+    serving.require_may_spend(actor, search.plan.models)  # its text goes into prompts, as a hint's does
     parent = None if values["parent"] is None else _candidate(run, values["parent"])
     if parent and parent.flag == Flag.BANNED:
         raise InvalidArgumentError(f"Candidate {parent.number} is banned, and so would its child be.")
