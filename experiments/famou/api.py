@@ -101,6 +101,8 @@ class AccountViewSet(viewsets.ViewSet):
 
 @extend_schema_view(list=extend_schema(operation_id="runs_famou_status"))
 class FamouRunViewSet(viewsets.ViewSet):
+    pagination_class = Pagination  # tells the schema that the trace comes in pages
+
     def _run(self) -> Run:
         return get_object_or_404(Run.visible_to(actor(self.request)), pk=self.kwargs["pk"])
 
