@@ -27,8 +27,14 @@ def _rewritten(reply: str, choice: Choice, main: str) -> dict[str, str]:
         if choice.edit != Edit.DIFF:
             raise
         changed = {}
-    # Where edits were asked for, a short block is a snippet, which would replace the whole file.
-    is_whole = all(blocks.is_marked(new) or 2 * len(new) > len(parent[path]) for path, new in changed.items())
+    is_whole = all(_is_whole(new, parent[path]) for path, new in changed.items())
     if choice.edit == Edit.DIFF and not (changed and is_whole):
         raise UnusableReplyError("The reply holds no SEARCH/REPLACE edit.")
     return changed
+
+
+def _is_whole(new: str, old: str) -> bool:
+    """Where edits were asked for, a short block may be a snippet, which must not replace the whole file."""
+    names = replies.names_defined(old)
+    defines_as_much = bool(names) and names <= replies.names_defined(new)
+    return defines_as_much or blocks.is_marked(new) or 2 * len(new) > len(old)

@@ -52,16 +52,20 @@ def program_in(reply: str, shown: Sequence[str] = ()) -> str:
     if not blocks:
         raise UnusableReplyError("The reply holds no complete fenced code block.")
     quoted = {text.strip() for text in shown}
-    names = set(_DEFINITION.findall(shown[0])) if shown else set()
+    names = names_defined(shown[0]) if shown else set()
 
     def plausibility(language: str, text: str) -> tuple[bool, ...]:
-        is_program = START in text or not names.isdisjoint(_DEFINITION.findall(text))
+        is_program = START in text or not names.isdisjoint(names_defined(text))
         return (is_program, language not in _NOT_CODE, text.strip() not in quoted, START in text)
 
     best = max(plausibility(*block) for block in blocks)
     texts = [text for language, text in blocks if plausibility(language, text) == best]
     longest = max(map(len, texts))
     return next(text for text in reversed(texts) if 2 * len(text) > longest)
+
+
+def names_defined(program: str) -> set[str]:
+    return set(_DEFINITION.findall(program))
 
 
 def after_thinking(reply: str) -> str:

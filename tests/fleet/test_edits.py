@@ -151,3 +151,11 @@ def test_a_second_match_is_not_missed_behind_many_near_ones():
 
     with pytest.raises(UnusableReplyError, match="several places"):
         result(edit("n", "m"), program)
+
+
+def test_a_short_program_is_no_snippet_if_it_defines_all_that_its_parent_did():
+    short = "def f(xs): pass\n"
+
+    assert result(f"```python\n{short}```", LOOP) == short
+    with pytest.raises(UnusableReplyError, match="no SEARCH/REPLACE"):
+        result(f"```python\n{short}```", f"{LOOP}def g(x): pass\n")

@@ -90,7 +90,7 @@ def test_broken_proposals_are_kept_with_their_reasons_and_harm_no_other(portal, 
     ]
     replies = itertools.chain(["No code today."], (f"```\n{text}\n```" for text in programs))
     model_server.reply = lambda body: next(replies)
-    folder = write_experiment(tmp_path / "broken", options="timeout_seconds: 4")
+    folder = write_experiment(tmp_path / "broken", options="timeout_seconds: 4, edits: [rewrite]")
 
     run = search(portal, model_server, folder, "--max-candidates", 7, "--concurrency", 1)
 
