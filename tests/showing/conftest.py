@@ -1,0 +1,28 @@
+import socket
+from urllib.parse import urlsplit
+
+import pytest
+from django.core.cache.backends.locmem import LocMemCache
+
+from tests.access.rows_famou import loopback
+
+
+@pytest.fixture(autouse=True)
+def no_calls_out(monkeypatch):
+    """Refuses, before anything is sent, each look-up and connection but those of the loopback Famou."""
+    own, refused = ("127.0.0.1", urlsplit(loopback().url).port), []
+    connect, look_up = socket.socket.connect, socket.getaddrinfo
+
+    def allowed(address):
+        if address != own:
+            refused.append(address)
+            raise ConnectionRefusedError
+        return address
+
+    monkeypatch.setattr(socket.socket, "connect", lambda self, address: connect(self, allowed(address)))
+    monkeypatch.setattr(
+        socket, "getaddrinfo", lambda *given, **more: look_up(*allowed(given[:2]), *given[2:], **more)
+    )
+    monkeypatch.setattr("portal.rates.caches", {"rates": LocMemCache("showing", {})})  # in place of Redis
+    yield
+    assert refused == []
