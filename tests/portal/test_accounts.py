@@ -66,7 +66,7 @@ def test_a_user_sets_a_password_and_signs_in_with_it(client, viewer):
 
     response = client.post("/login/", {"username": "viewer", "password": "skerries ahoy"}, follow=True)
 
-    assert response.context["title"] == "Runs"
+    assert response.context["title"] == "Home"
 
 
 @pytest.mark.parametrize(("wrong_tries", "status"), [(9, 302), (10, 429)])
