@@ -11,7 +11,7 @@ MOST_RUNS = 100
 class GroupForm(CapsForm):
     name = forms.CharField(required=False, max_length=80, label="Name of the group")
     models = NamesField(
-        help_text="Separated by commas. Each gets runs of its own. `tuner` is a free baseline."
+        help_text="Separated by commas. Each gets runs of its own. The tuner is a free baseline."
     )
     seeds = forms.IntegerField(
         required=False,
