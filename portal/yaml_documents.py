@@ -55,6 +55,8 @@ def load_yaml(data: bytes, name: str) -> object:
         _check_structure(text, name)
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):  # libyaml looks ahead, and may meet its own bound first
+            raise InvalidArgumentError(CONFIG_DEPTH.refusal(f"{name}: the nesting")) from None
         # The line itself is never quoted, as it may hold a key.
         line = error.problem_mark.line if error.problem_mark else 0
         start = f" (from line {error.context_mark.line + 1})" if error.context_mark else ""
