@@ -130,7 +130,8 @@ class Composition:
         self.wait(service, lambda: self.is_healthy(service))
 
     def wait(self, name, condition):
-        eventually(lambda: self.running[name].poll() is not None or condition())
+        # A first start runs every migration.
+        eventually(lambda: self.running[name].poll() is not None or condition(), seconds=200)
         assert self.running[name].poll() is None, self.log(name)
 
     def wait_for_web(self, name):

@@ -7,12 +7,16 @@ import re
 import shutil
 import subprocess
 import threading
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import httpx
+import psutil
 import psycopg
 import pytest
 import redis
+from cryptography.fernet import Fernet
 
 from fleet.sandbox.machine import kernel
 from tests.conftest import missing
@@ -20,7 +24,8 @@ from tests.deploying.bucket import Bucket
 from tests.deploying.composition import PUBLIC_URL, Composition, TlsProxy, check_out, compose_config
 from tests.factories import write_experiment
 from tests.fakes.oidc import IdentityProvider
-from tests.live import eventually
+from tests.ingest.peers import checkpoint, program
+from tests.live import Portal, alive, checked, eventually
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +63,13 @@ def stack(tmp_path_factory, provider):
 
 def visitor(stack, address="192.0.2.1"):
     return httpx.Client(base_url=PUBLIC_URL, transport=TlsProxy(stack.port, address), timeout=60)
+
+
+def on_machine(stack):
+    """The command line of an operator in the web container."""
+    portal = Portal(stack.folder, {})
+    portal.environment = stack.environment("web")
+    return portal
 
 
 def rows(stack, query):
@@ -194,15 +206,69 @@ def test_a_run_waits_for_its_label_and_a_stopped_worker_hands_it_over_with_no_ca
     assert (run["state"], run["candidates"], len(model_server.requests)) == ("completed", 4, 3)
 
 
-def test_a_worker_fetches_files_from_a_bucket(stack, bucket, tmp_path):
+WAITING_EVALUATOR = """
+import os, subprocess
+
+def evaluate(path):
+    while not os.path.exists({flag!r}):
+        subprocess.run(["sleep", "0.1"])
+    return {{"combined_score": 7}}
+"""
+
+
+def test_an_evaluation_that_outlasts_the_grace_is_freed_unscored_and_done_by_another_worker(stack, tmp_path):
+    (gate := tmp_path / "gate").mkdir()
+    evaluator = WAITING_EVALUATOR.format(flag=str(gate / "open"))
+    folder = write_experiment(tmp_path / "slow", evaluator=evaluator, options="worker_label: slow")
+    with Path(shutil.make_archive(str(folder), "zip", folder)).open("rb") as file:
+        version = checked(stack.portal.api.post("experiments/", files={"file": file}))
+    path = f"experiments/{version['experiment']}"
+    checked(stack.portal.api.put(f"{path}/grant/", json={"read_paths": str(gate)}))
+    job, labelled = stack.portal.post(f"{path}/evaluations/"), {"SKERRY_WORKER_LABELS": "slow"}
+    stack.start("worker", "--queues", "evaluate", "--grace", 0.2, name="leaving", settings=labelled)
+
+    def evaluating():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            family = psutil.Process(stack.running["leaving"].pid).children(recursive=True)
+            return "sleep" in [process.name() for process in reversed(family)] and family
+
+    family, leaving = eventually(evaluating), stack.running.pop("leaving")
+    leaving.terminate()
+
+    assert leaving.wait(60) == 0
+    assert rows(stack, f"SELECT lease_id, outcome FROM fleet_job WHERE id = {job['id']}") == [(None, None)]
+    eventually(lambda: not alive(family))
+    (gate / "open").touch()
+    stack.start("worker", "--queues", "evaluate", name="relief", settings=labelled)
+    assert eventually(lambda: stack.portal.get(f"{path}/evaluations/{job['id']}/")["outcome"])["score"] == 7
+
+
+def test_the_key_is_rotated_while_the_portal_runs(stack):
+    stack.portal.post("connections/", kind="openai", name="To rotate", key="sk-rotated")
+    old, new = stack.environment("web")["SKERRY_ENCRYPTION_KEY"], Fernet.generate_key().decode()
+
+    rotation = on_machine(stack).ask("rotate-key", SKERRY_ENCRYPTION_KEY=f"{new},{old}")
+
+    [(stored,)] = rows(stack, "SELECT encrypted_key FROM portal_connection WHERE name = 'To rotate'")
+    assert (Fernet(new).decrypt(stored), rotation["unreadable"]) == (b"sk-rotated", [])
+    on_machine(stack).ask("rotate-key", SKERRY_ENCRYPTION_KEY=f"{old},{new}")  # for the tests below
+
+
+@pytest.fixture(scope="module")
+def on_s3(stack, bucket):
+    """Moves the deployment to a bucket. Returns the settings that do so."""
     if not bucket:
         missing("SeaweedFS")
     settings = bucket.create()
     assert set(stack.stop_all_but("postgres", "redis", "scheduler")) == {0}
     stack.start("web", name="s3-web", settings=settings)
-    portal = stack.portal = stack.wait_for_web("s3-web")
-    stack.start("worker", "--queues", "control,evaluate", name="s3-worker", settings=settings)
-    folder = write_experiment(tmp_path / "remote")
+    stack.portal = stack.wait_for_web("s3-web")
+    stack.start("worker", "--queues", "control,ingest,evaluate", name="s3-worker", settings=settings)
+    return settings
+
+
+def test_a_worker_fetches_files_from_a_bucket(stack, bucket, on_s3, tmp_path):
+    portal, folder = stack.portal, write_experiment(tmp_path / "remote")
 
     assert portal.ask("evaluate", folder)["score"] == -98.5
     digest = hashlib.sha256((folder / "evaluator.py").read_bytes()).hexdigest()
@@ -211,6 +277,21 @@ def test_a_worker_fetches_files_from_a_bucket(stack, bucket, tmp_path):
     [experiment] = [it for it in portal.get("experiments/")["results"] if it["name"] == "remote"]
     saved = portal.api.get(f"experiments/{experiment['id']}/file/", params={"path": "init.py"})
     assert saved.text == "X = 1.5\n"
+
+
+def test_runs_are_imported_through_a_bucket_and_a_backup_takes_its_files(stack, bucket, on_s3, tmp_path):
+    checkpoint(folder := tmp_path / "run", 1, program("seed", 1, 0), program("child", 2, 5, parent_id="seed"))
+
+    for way in (folder, shutil.make_archive(str(folder), "gztar", folder)):
+        [run] = stack.portal.ask("ingest", way)
+        assert (run["candidates"], run["best_score"], run["damaged"]) == (2, 2, 0)
+    eventually(lambda: not any("archives/" in key for key in bucket.contents()))
+    on_machine(stack).ask("backup", tmp_path / "backup.zip", **on_s3)
+
+    kept = {key.replace("skerry/", "files/") for key in bucket.contents() if key.count("/") == 2}
+    assert any("mirrors/" in name for name in kept)
+    with zipfile.ZipFile(tmp_path / "backup.zip") as backup:
+        assert kept <= set(backup.namelist())
 
 
 def test_every_log_line_is_json_and_holds_no_secret(stack):

@@ -90,7 +90,7 @@ def test_a_run_and_a_test_say_which_worker_they_wait_for(member, client):
 
 def test_a_label_that_no_worker_could_have_is_refused():
     with pytest.raises(InvalidArgumentError, match=r"worker_label.*lower-case"):
-        parse_config(CONFIG.format(options="worker_label: My GPU").encode(), "config.yaml")
+        parse_config(CONFIG.format(options="worker_label: My GPU", islands=1).encode(), "config.yaml")
 
 
 def test_a_team_with_a_few_new_jobs_is_not_stuck_behind_another_teams_backlog(member, outsider, monkeypatch):
