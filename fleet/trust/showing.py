@@ -20,7 +20,8 @@ def facts(run: Run) -> list[Fact]:
         is_remote = Search.objects.filter(pk=run.pk, evaluator__is_remote=True).exists()
         return [Fact("The best", "No repeats, since remote evaluations are paid for")] * is_remote
     url, found = reverse("run-tab", args=[run.pk, "winners"]), []
-    for best in selectors.checked(run.candidates.filter(number__in=[run.best_number])):
+    numbers = [] if run.best_number is None else [run.best_number]
+    for best in selectors.checked(run.candidates.filter(number__in=numbers)):
         found.append(Fact("The best", best.summary, url))
         if holdout := best.holdout:
             found.append(Fact("On the hold-out", f"{holdout.score:.8g}" if holdout.valid else "Invalid", url))

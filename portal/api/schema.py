@@ -36,6 +36,6 @@ class PydanticModel(OpenApiSerializerExtension):  # type: ignore[no-untyped-call
         references = f"#/components/schemas/{self.prefix()}{{model}}"
         schema: dict[str, Any] = self.target.model_json_schema(ref_template=references, mode="serialization")
         for name, part in schema.pop("$defs", {}).items():
-            component = ResolvedComponent(self.prefix() + name, ResolvedComponent.SCHEMA, part, name)
+            component = ResolvedComponent(self.prefix() + name, ResolvedComponent.SCHEMA, part, name)  # type: ignore[no-untyped-call]
             auto_schema.registry.register_on_missing(component)
         return schema
