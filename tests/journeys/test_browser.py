@@ -31,7 +31,7 @@ def test_a_researcher_connects_uploads_launches_and_sees_the_score_rise(page, mo
     page.get_by_label("Folder", exact=True).set_input_files(folder)
     page.get_by_role("button", name="Upload").click()
     expect(page.get_by_text("Left out of the upload: .env")).to_be_visible()
-    page.get_by_role("link", name="Launch").click()
+    page.get_by_role("link", name="Launch…").click()
     expect(page.get_by_text("comes to 10 candidates")).to_be_visible()
     page.get_by_label("Model", exact=True).select_option(f"{connection}:stub")
     page.get_by_label("Candidates").fill("100000")
