@@ -1,6 +1,7 @@
 """Settings, `skerry doctor` and key rotation."""
 
 import io
+import os
 
 import pytest
 from cryptography.fernet import Fernet
@@ -12,7 +13,7 @@ from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
 from environ import Env
 
-from portal import blobs, deployment, doctor, encryption, leases, workers
+from portal import blobs, deployment, doctor, encryption, housekeeping, leases, workers
 from portal.celery import Queue
 from portal.errors import InvalidArgumentError
 from portal.files import Incoming
@@ -160,6 +161,31 @@ def test_a_rotation_in_the_home_loses_nothing_when_interrupted(secrets, site_adm
     settings.ENCRYPTION_KEY = file.read_text()
     assert secrets() == ["key", "address"]
     assert (len(file.read_text()), old in file.read_text()) == (44, False)
+
+
+def test_the_command_replaces_the_homes_key_but_not_under_a_running_portal(fresh_portal):
+    file = fresh_portal.start().home / "encryption.key"
+    fresh_portal.post("connections/", kind="openai", name="Lab", key="sk-rotated")
+    old = file.read_text()
+    assert "already" in fresh_portal.refusal("rotate-key")["msg"]
+    fresh_portal.interrupt()
+
+    assert fresh_portal.ask("rotate-key") == {"rotated": 1, "unreadable": []}
+
+    assert old not in file.read_text()
+    assert fresh_portal.ask("doctor", "secrets")[0]["status"] == "ok"
+
+
+def test_half_written_files_are_cleared_from_a_shared_folder(settings, tmp_path):
+    settings.FILES = str(tmp_path / "shared")
+    (whole := tmp_path / "shared/ab" / ("ab" * 32)).parent.mkdir(parents=True)
+    for path in (whole, whole.with_suffix("." + "0" * 32)):
+        path.touch()
+        os.utime(path, (0, 0))
+
+    housekeeping.remove_old_scratch()
+
+    assert list(whole.parent.iterdir()) == [whole]
 
 
 def test_the_homes_key_is_not_replaced_under_a_running_worker(site_admin):
