@@ -85,7 +85,8 @@ def test_a_browser_runs_no_injected_script_and_still_draws_the_api_reference(bro
     with browser.new_context(base_url=portal.url) as context:
         page = context.new_page()
         page.goto("/api/v1/")
-        page.get_by_text("/api/v1/runs/").first.wait_for(timeout=60_000)
+        # It draws only the endpoints that are in view.
+        page.locator(".opblock-summary-path").first.wait_for(timeout=60_000)
         page.evaluate("""() => {
             const script = document.createElement("script");
             script.textContent = "window.ran = true";
