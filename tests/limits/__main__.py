@@ -16,7 +16,7 @@ from portal.errors import InvalidArgumentError
 from portal.limits import MB
 
 SMALL = {
-    limits.FOLDER_BYTES: 2 * MB,
+    limits.FOLDER_BYTES: 4 * MB,
     limits.FOLDER_FILES: 50,
     limits.IMPORT_BYTES: MB,
     limits.IMPORT_FILES: 50,
