@@ -1,18 +1,28 @@
 import contextlib
 import os
 import shutil
+import signal
+import sqlite3
+import subprocess
 from pathlib import Path
 
 import pytest
+from django.conf import settings
+from filelock import FileLock
 from hypothesis import settings as hypothesis_settings
 
 from fleet.sandbox.machine import kernel
 from portal.models import Role, Team, User
 from tests.fakes.model_server import ModelServer
-from tests.live import installation
+from tests.live import SKERRY, installation
+from tests.scheduling import SHARED_PORTAL
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
+
+
+# A background job ignores Ctrl-C, and so would the commands to which the tests send one.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def missing(what):
@@ -27,6 +37,34 @@ def shared():
     if not folder.is_dir():
         missing("the folder of samples beside the checkout")
     return folder
+
+
+@pytest.fixture(scope="session")
+def migrate(tmp_path_factory, worker_id):
+    """Puts an SQLite database with every table at a path. Migrating takes seconds, so it is done once."""
+    base = tmp_path_factory.getbasetemp()
+    home = (base if worker_id == "master" else base.parent) / "migrated"
+
+    def migrate(path):
+        if os.environ.get("DATABASE_URL"):
+            return
+        with FileLock(home.with_suffix(".lock")):
+            if not home.exists():
+                variables = os.environ | {"SKERRY_HOME": str(home)}
+                subprocess.run([SKERRY, "manage", "migrate", "--verbosity", "0"], env=variables, check=True)
+            path.parent.mkdir(mode=0o700, exist_ok=True)
+            with contextlib.closing(sqlite3.connect(home / "db.sqlite3")) as database:
+                database.execute("VACUUM INTO ?", [str(path)])
+
+    return migrate
+
+
+@pytest.fixture(scope="session")
+def django_db_keepdb(migrate, django_db_modify_db_settings):
+    if os.environ.get("DATABASE_URL"):
+        return False
+    migrate(Path(settings.DATABASES["default"]["TEST"]["NAME"]))
+    return True
 
 
 @pytest.fixture
@@ -86,16 +124,26 @@ def _runnable(portal):
 
 
 @pytest.fixture
-def fresh_portal(tmp_path):
-    """An installation of the test's own, not yet started."""
+def empty_portal(tmp_path):
+    """An installation of the test's own, as before its very first start."""
     with installation(tmp_path) as portal:
         yield _runnable(portal)
 
 
+@pytest.fixture
+def fresh_portal(tmp_path, migrate):
+    """An installation of the test's own, not yet started."""
+    with installation(tmp_path) as portal:
+        migrate(portal.home / "db.sqlite3")
+        yield _runnable(portal)
+
+
 @pytest.fixture(scope="session")
-def portal(tmp_path_factory):
+def portal(tmp_path_factory, migrate, request):
     """A running portal that tests share, so they must not assume that it is empty."""
     with installation(tmp_path_factory.mktemp("portal")) as portal:
+        migrate(portal.home / "db.sqlite3")
+        request.config.stash[SHARED_PORTAL] = portal
         yield _runnable(portal).start()
     assert "Traceback" not in portal.log.read_text(), portal.log.read_text()
 

@@ -10,7 +10,13 @@ from runs.cli import action_command
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _CAPS = [
     *CAP_OPTIONS,
-    click.Option(["--lift"], multiple=True, metavar="CAP", help="Remove a cap, such as max-cost."),
+    click.Option(
+        ["--lift"],
+        multiple=True,
+        callback=lambda context, parameter, names: names or None,  # a cloud's run has no such field
+        metavar="CAP",
+        help="Remove a cap, such as max-cost.",
+    ),
 ]
 
 

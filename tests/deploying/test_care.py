@@ -163,6 +163,7 @@ def test_a_rotation_in_the_home_loses_nothing_when_interrupted(secrets, site_adm
     assert (len(file.read_text()), old in file.read_text()) == (44, False)
 
 
+@pytest.mark.slow
 def test_the_command_replaces_the_homes_key_but_not_under_a_running_portal(fresh_portal):
     file = fresh_portal.start().home / "encryption.key"
     fresh_portal.post("connections/", kind="openai", name="Lab", key="sk-rotated")

@@ -27,6 +27,8 @@ from tests.fakes.oidc import IdentityProvider
 from tests.ingest.peers import checkpoint, program
 from tests.live import Portal, alive, checked, eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def provider():

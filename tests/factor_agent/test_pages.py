@@ -24,6 +24,8 @@ def crawl(client, run, skipping=SHARED_PAGES):
         shapes.add(shape)
         response = client.get(address)
         assert response.status_code == 200, address
+        if "attachment" in response.get("Content-Disposition", ""):
+            continue  # saved, and never shown
         pages[address] = response.getvalue().decode(errors="replace")
         links = [
             urljoin(address, unescape(link)).partition("#")[0]
@@ -79,8 +81,7 @@ def test_text_from_models_stays_text(written, ingest, client):
     pages = crawl(client, run := ingest(folder), skipping=["download"])
 
     assert not run.damage.exists()
-    scripts = [address for address, text in pages.items() if "<script>alert" in text]
-    assert [address for address in scripts if "download=" not in address] == []
+    assert [address for address, text in pages.items() if "<script>alert" in text] == []
     assert [tab for tab in TABS if "因子" not in pages[f"/runs/{run.pk}/{tab}/"]] == []
 
 

@@ -30,8 +30,9 @@ def installed(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def portal(tmp_path_factory, installed):
+def portal(tmp_path_factory, installed, migrate):
     with installation(tmp_path_factory.mktemp("newcomer")) as portal:
+        migrate(portal.home / "db.sqlite3")
         portal.environment["PYTHONPATH"] = str(installed)
         yield _runnable(portal).start()
     assert "Traceback" not in portal.log.read_text(), portal.log.read_text()

@@ -84,7 +84,7 @@ def test_a_growing_run_updates_its_page_until_updates_are_paused(page, portal, g
     page.get_by_label("Folder").fill(str(folder.parent))
     page.get_by_role("button", name="Follow").click()
     page.get_by_role("link", name="growing").click()
-    page.get_by_role("link", name="Candidates").click()
+    page.get_by_label("This run").get_by_role("link", name="Candidates").click()
     run = {"id": re.search(r"/runs/(\d+)/", page.url)[1]}
 
     def row(number):

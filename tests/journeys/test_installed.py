@@ -23,7 +23,8 @@ def uv(*arguments):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_demo_runs_with_its_examples_templates_and_static_files(fresh_portal, tmp_path, source):
+@pytest.mark.slow
+def test_the_demo_runs_with_its_examples_templates_and_static_files(empty_portal, tmp_path, source):
     package = f"git+{CHECKOUT.as_uri()}"
     if source == "wheel":
         uv("build", "--wheel", "--out-dir", tmp_path, CHECKOUT)
@@ -38,9 +39,9 @@ def test_the_demo_runs_with_its_examples_templates_and_static_files(fresh_portal
         CHECKOUT / "requirements.txt",
         package,
     )
-    fresh_portal.program = tmp_path / "venv" / "bin" / "skerry"
+    empty_portal.program = tmp_path / "venv" / "bin" / "skerry"
 
-    portal = fresh_portal.start("--demo")
+    portal = empty_portal.start("--demo")
 
     [run] = portal.get("runs/")["results"]
     portal.run_when(run, lambda now: now["best_number"])

@@ -9,8 +9,8 @@ from tests.factories import write_experiment
 from tests.live import alive, eventually
 
 
-def test_the_demo_improves_and_ctrl_c_leaves_nothing_and_the_next_start_carries_on(fresh_portal):
-    portal = fresh_portal.start("--demo")
+def test_the_demo_improves_and_ctrl_c_leaves_nothing_and_the_next_start_carries_on(empty_portal):
+    portal = empty_portal.start("--demo")
     [run] = portal.get("runs/")["results"]
     before = portal.run_when(run, lambda now: now["best_number"])
 

@@ -96,18 +96,18 @@ def test_every_tab_of_a_stored_snapshot_opens(restored):
                 assert browser.get(path).status_code == 200, path
 
 
-def test_a_backup_made_in_mid_search_is_of_one_moment_and_moves_whole(restored, fresh_portal):
+def test_a_backup_made_in_mid_search_is_of_one_moment_and_moves_whole(restored, empty_portal):
     [paused] = restored.get("runs/", state="paused")["results"]
     resumed = restored.ended(restored.post(f"runs/{paused['id']}/actions/resume/"))
     assert (resumed["state"], resumed["candidates"]) == ("completed", 21)  # so the key and files came along
     run = restored.post("searches/", example="pi", models="tuner", cycles=1000, concurrency=1, confirm=True)
     restored.run_when(run, lambda now: now["candidates"] > 10)
 
-    first, second = fresh_portal.folder / "first.zip", fresh_portal.folder / "second.zip"
+    first, second = empty_portal.folder / "first.zip", empty_portal.folder / "second.zip"
     assert restored.ask("backup", first)["warnings"] == []
     restored.post(f"runs/{run['id']}/actions/cancel/", confirm=True)
-    fresh_portal.ask("restore", first)
-    assert fresh_portal.ask("backup", second)["warnings"] == []
+    empty_portal.ask("restore", first)
+    assert empty_portal.ask("backup", second)["warnings"] == []
 
     before, after = tables_in(first), tables_in(second)
     [counted] = [row["candidate_count"] for row in before["runs_run"] if row["id"] == run["id"]]
@@ -123,15 +123,16 @@ def test_a_backup_made_in_mid_search_is_of_one_moment_and_moves_whole(restored, 
     assert "already running" in restored.refusal("restore", first, "--yes")["msg"]
 
 
-def test_files_move_into_a_bucket_and_out_again(fresh_portal, bucket):
+@pytest.mark.slow
+def test_files_move_into_a_bucket_and_out_again(empty_portal, bucket):
     snapshot = max(SNAPSHOTS.glob("*.zip"))
-    fresh_portal.environment |= bucket.create()
+    empty_portal.environment |= bucket.create()
 
-    fresh_portal.ask("restore", snapshot)
-    fresh_portal.ask("backup", "again.zip")
+    empty_portal.ask("restore", snapshot)
+    empty_portal.ask("backup", "again.zip")
 
-    assert files_in(fresh_portal.folder / "again.zip") == files_in(snapshot)
-    assert not (fresh_portal.home / "files").exists()
+    assert files_in(empty_portal.folder / "again.zip") == files_in(snapshot)
+    assert not (empty_portal.home / "files").exists()
 
 
 def sql(portal, statement):
@@ -143,8 +144,9 @@ def sql(portal, statement):
     return done.stdout
 
 
-def test_an_older_backup_replaces_an_installation_only_when_asked_and_only_if_whole(fresh_portal):
-    portal, folder = fresh_portal, fresh_portal.folder
+@pytest.mark.slow
+def test_an_older_backup_replaces_an_installation_only_when_asked_and_only_if_whole(empty_portal):
+    portal, folder = empty_portal, empty_portal.folder
     assert "no installation" in portal.refusal("backup", "old.zip")["msg"]
     portal.command("manage", "migrate", "portal", "0001").check_returncode()
     sql(portal, "INSERT INTO portal_team (name) VALUES ('Earlier'), ('Twin') RETURNING id")

@@ -53,6 +53,7 @@ def use_the_menu_by_keyboard(page):
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.slow
 def test_every_page_is_accessible_quiet_and_fits(world, site_admin):
     client = client_for(site_admin)
     paths, faults = list(pages_of(world, client)), []
