@@ -216,14 +216,14 @@ def test_hostile_notes_stay_text_and_pages_stay_small(client, run, member, path)
     Run.objects.filter(pk=run.pk).update(name=HOSTILE + "x" * 2**20 * (path == "/runs/run/"))
     for candidate in (None, run.candidates.get()):
         notes.annotate(
-            actor=member, run=run, candidate=candidate, changes={"note": HOSTILE, "tags": ['"><img']}
+            actor=member, run=run, candidate=candidate, changes={"note": HOSTILE, "tags": ['"><imgx']}
         )
 
     page = client.get(path.format(run.pk), {"q": "img"}).text
 
     assert "&lt;img src=x" in page
     assert "<img src=x" not in page
-    assert '"><img' not in page
+    assert '"><imgx' not in page
     assert len(page) < 100_000
 
 
