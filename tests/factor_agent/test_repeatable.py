@@ -96,7 +96,7 @@ def rows_of(run):
         fields = [
             f.name
             for f in rows.model._meta.concrete_fields
-            if not (f.is_relation or f.name in ("id", "revision"))
+            if not (f.is_relation or f.name in ("id", "revision", "rewrites"))
         ]
         fields = [name for name in fields if (rows.model.__name__, name) != ("Run", "name")]
         found[rows.model.__name__] = sorted(map(repr, rows.values(*fields)))
