@@ -116,7 +116,7 @@ def test_a_root_folder_is_added_and_removed_by_the_command(portal, growing):
     assert portal.get(f"runs/{sources(portal, feed)[0]['run']}/")["candidates"] == 1
 
 
-def test_view_needs_no_sign_in_and_leaves_nothing(fresh_portal, growing, tmp_path):
+def test_view_needs_no_sign_in_and_leaves_nothing(empty_portal, growing, tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
     opened = tmp_path / "opened"
     variables = {
@@ -126,7 +126,7 @@ def test_view_needs_no_sign_in_and_leaves_nothing(fresh_portal, growing, tmp_pat
         "BROWSER": f"sh -c 'printf $0 > {opened}' %s",
     }
     command = [SKERRY, "view", growing[0].parent, "--port", "0"]
-    environment = fresh_portal.environment | variables
+    environment = empty_portal.environment | variables
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as view:
         try:
             assert "holds 1 run." in view.stdout.readline()
@@ -140,4 +140,4 @@ def test_view_needs_no_sign_in_and_leaves_nothing(fresh_portal, growing, tmp_pat
             assert httpx.get(printed + "x", trust_env=False).headers["Location"] == "/login/"
         finally:
             view.send_signal(signal.SIGINT)
-    assert (view.returncode, list(scratch.iterdir()), fresh_portal.home.exists()) == (0, [], False)
+    assert (view.returncode, list(scratch.iterdir()), empty_portal.home.exists()) == (0, [], False)
