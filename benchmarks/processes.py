@@ -63,10 +63,10 @@ def tree_cpu(root: psutil.Process) -> float:
 
 
 class CpuRecorder:
-    """Samples a tree's CPU time, so that it can be read afterwards for any moment."""
+    """Samples the CPU time of some trees, so that it can be read afterwards for any moment."""
 
-    def __init__(self, pid: int, interval: float = 0.1) -> None:
-        self._root = psutil.Process(pid)
+    def __init__(self, *pids: int, interval: float = 0.1) -> None:
+        self._roots = [psutil.Process(pid) for pid in pids]
         self._interval = interval
         self._moments: list[float] = []
         self._seconds: list[float] = []
@@ -92,5 +92,5 @@ class CpuRecorder:
         self._sample()
 
     def _sample(self) -> None:
-        self._seconds.append(tree_cpu(self._root))
+        self._seconds.append(sum(map(tree_cpu, self._roots)))
         self._moments.append(time.time())

@@ -2,11 +2,8 @@
 
 import contextlib
 import json
-import os
-import socket
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,6 +12,8 @@ from typing import Any
 import httpx
 
 from benchmarks.processes import running
+from benchmarks.stacks import Installation, installation
+from tests.servers import free_port
 
 SKERRY = Path(sys.executable).with_name("skerry")
 OTHER_INSTALLATIONS = ("SKERRY_URL", "SKERRY_TOKEN", "DATABASE_URL", "REDIS_URL")
@@ -22,9 +21,10 @@ START_SECONDS = 120
 
 
 class ServedPortal:
-    def __init__(self, pid: int, environment: dict[str, str], api: httpx.Client) -> None:
+    def __init__(self, pid: int, installed: Installation, api: httpx.Client) -> None:
         self.pid = pid
-        self.environment = environment
+        self.pids = [pid, *installed.server_pids]
+        self.environment = installed.environment
         self.api = api
 
     def command(self, *arguments: str | Path, **variables: str) -> Any:
@@ -53,28 +53,25 @@ class ServedPortal:
 
 
 @contextlib.contextmanager
-def served_portal(**variables: str) -> Iterator[ServedPortal]:
-    port = _free_port()
-    environment = {name: value for name, value in os.environ.items() if name not in OTHER_INSTALLATIONS}
-    with tempfile.TemporaryDirectory(prefix="skerry-benchmark-") as scratch:
-        environment |= {"SKERRY_HOME": str(Path(scratch, "home")), **variables}
-        log = Path(scratch, "serve.log")
-        serve: list[str | Path] = [SKERRY, "serve", "--port", str(port)]
-        with (
-            log.open("w") as output,
-            running(serve, env=environment, stdout=output, stderr=output) as server,
-            httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as api,
-        ):
-            if not _comes_up(server, api):
-                raise RuntimeError(f"skerry serve did not start:\n{log.read_text()}")
-            portal = ServedPortal(server.pid, environment, api)
-            api.headers["Authorization"] = f"Bearer {portal.command('token')['token']}"
-            yield portal
+def served_portal(stack: str = "embedded", **variables: str) -> Iterator[ServedPortal]:
+    with installation(stack, **variables) as installed, serving(installed) as portal:
+        yield portal
 
 
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
+@contextlib.contextmanager
+def serving(installed: Installation) -> Iterator[ServedPortal]:
+    port, log = free_port(), installed.folder / "serve.log"
+    serve: list[str | Path] = [SKERRY, "serve", "--port", str(port)]
+    with (
+        log.open("w") as output,
+        running(serve, env=installed.environment, stdout=output, stderr=output) as server,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as api,
+    ):
+        if not _comes_up(server, api):
+            raise RuntimeError(f"skerry serve did not start:\n{log.read_text()}")
+        portal = ServedPortal(server.pid, installed, api)
+        api.headers["Authorization"] = f"Bearer {portal.command('token')['token']}"
+        yield portal
 
 
 def _comes_up(server: subprocess.Popen[str], api: httpx.Client) -> bool:
