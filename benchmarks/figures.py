@@ -6,7 +6,7 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Figure:
-    """`target` bounds the value itself. `target_ratio` is how many times better than the peer it should be."""
+    """`target` bounds the value. `target_ratio` is how many times better than the peer it should be."""
 
     label: str
     value: float
