@@ -3,7 +3,6 @@
 import time
 from collections.abc import Collection, Sequence
 from datetime import timedelta
-from functools import cache
 from typing import Any
 
 from django.conf import settings
@@ -15,6 +14,7 @@ from fleet.models import Job
 from portal import bulk, leases, workers
 from portal.celery import Queue, labelled_queue, nudge
 from portal.models import Lease
+from portal.prepared import prepared
 from runs.models import ACTIVE
 
 NUDGE_SECONDS = 0.25
@@ -24,7 +24,8 @@ _last_nudge = 0.0
 
 
 def submit(jobs: Sequence[Job]) -> None:
-    if any(not job.is_remote for job in Job.objects.bulk_create(jobs)):
+    bulk.create(jobs)
+    if any(not job.is_remote for job in jobs):
         wake_a_worker()
 
 
@@ -52,8 +53,12 @@ def offered_labels() -> set[str]:
 
 
 def outcomes(ids: Collection[int]) -> dict[int, dict[str, Any]]:
-    finished = Job.objects.filter(pk__in=ids, outcome__isnull=False).order_by("pk")
-    return {pk: outcome for pk, outcome in finished.values_list("pk", "outcome") if outcome}
+    return {pk: outcome for pk, outcome in _finished(list(ids)) if outcome}
+
+
+@prepared
+def _finished(ids: list[int]) -> QuerySet[Job, tuple[int, Any]]:
+    return Job.objects.filter(pk__in=ids, outcome__isnull=False).order_by("pk").values_list("pk", "outcome")
 
 
 def poll_delay(quiet_seconds: float) -> float:
@@ -62,11 +67,6 @@ def poll_delay(quiet_seconds: float) -> float:
 
 
 def waiting() -> QuerySet[Job]:
-    return _waiting().all()
-
-
-@cache  # workers ask hundreds of times a second, and building the filter costs more than running it
-def _waiting() -> QuerySet[Job]:
     wanted = Q(search=None) | Q(search__run__state__in=ACTIVE)
     return Job.objects.filter(
         wanted, lease=None, outcome__isnull=True, is_twin=False, is_remote=False
@@ -75,17 +75,19 @@ def _waiting() -> QuerySet[Job]:
 
 def teams_waiting() -> list[int | None]:
     """The teams with a job that this worker may take, the one that has waited longest first."""
-    return [team for team, _ in _teams_waiting(*settings.WORKER_LABELS).all()]
+    return [team for team, _ in _teams_waiting(["", *settings.WORKER_LABELS])]
 
 
-@cache
-def _teams_waiting(*labels: str) -> QuerySet[Any]:
-    return _claimable(*labels).values_list("evaluator__team").annotate(due=Min("due_at")).order_by("due")
+@prepared
+def _teams_waiting(labels: list[str]) -> QuerySet[Job, tuple[int | None, Any]]:
+    claimable = waiting().filter(evaluator__worker_label__in=labels)
+    return claimable.values_list("evaluator__team").annotate(due=Min("due_at")).order_by("due")
 
 
-@cache
-def _claimable(*labels: str, **conditions: Any) -> QuerySet[Job]:
-    return _waiting().filter(evaluator__worker_label__in=["", *labels], **conditions)
+@prepared
+def _next_up(labels: list[str], *, count: int, **conditions: Any) -> QuerySet[Job]:
+    claimable = waiting().filter(evaluator__worker_label__in=labels, **conditions)
+    return claimable.select_for_update(skip_locked=True, of=["self"])[:count]
 
 
 @transaction.atomic
@@ -97,8 +99,7 @@ def hand_over(
     bulk.update(Job, ["outcome", "lease"], [(outcome, None, pk) for pk, outcome in finished.items()])
     if not take:
         return []
-    claimable = _claimable(*settings.WORKER_LABELS, **only)
-    first = list(claimable.select_for_update(skip_locked=True, of=["self"])[: take + 1])
+    first = _next_up(["", *settings.WORKER_LABELS], count=take + 1, **only)
     if not first:
         return []
     batch = (
@@ -106,7 +107,7 @@ def hand_over(
         if first[0].evaluator_id == like
         else first[:1]
     )
-    Job.objects.filter(pk__in=[job.pk for job in batch]).update(lease=lease)
+    bulk.update(Job, ["lease"], [(lease.pk, job.pk) for job in batch])
     if len(first) > len(batch) or only:
         wake_a_worker()
     return batch

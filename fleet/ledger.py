@@ -9,6 +9,8 @@ from collections.abc import Collection, Sequence
 from datetime import timedelta
 from typing import Any, NamedTuple
 
+from django.db.models import QuerySet
+
 from fleet import endings, jobs, lineage, replay
 from fleet.endings import Ending
 from fleet.engine.programs import Files, UnusableReplyError
@@ -17,10 +19,11 @@ from fleet.money.purse import Purse
 from fleet.providers.base import Proposal, Request
 from fleet.strategies import strategy_of
 from fleet.trust import reviewing
-from portal import leases
+from portal import bulk, leases
 from portal.errors import InvalidArgumentError, SkerryError
 from portal.limits import CANDIDATE_BYTES
 from portal.models import Lease
+from portal.prepared import prepared
 from runs.models import ACTIVE, Candidate, Evaluation, Level, Run, RunState
 from runs.recorder import NewCandidate, Recorder, recording
 
@@ -43,6 +46,12 @@ def new_job(search: Search, files: Files, context: dict[str, Any]) -> Job:
         is_remote=search.evaluator.is_remote,
         context=context,
     )
+
+
+@prepared
+def _originals(run_id: int, digests: list[str]) -> QuerySet[Candidate]:
+    same = Candidate.objects.filter(run=run_id, digest__in=digests, repeat_of=None)
+    return same.only("digest", "number", "score", "error", "flag")
 
 
 class Ledger:
@@ -191,10 +200,7 @@ class Ledger:
         if not fresh:
             return settled
         digests = [job.context["digest"] for job in fresh]
-        seen = self.run.candidates.filter(digest__in=digests, repeat_of=None).only(
-            "run", "digest", "number", "score", "error", "flag"
-        )
-        originals = {candidate.digest: candidate for candidate in seen}
+        originals = {candidate.digest: candidate for candidate in _originals(self.run.pk, digests)}
         self._submit([job for job in fresh if job.context["digest"] not in originals])
         return settled + [
             lineage.repeat(job, originals[d]) for job in fresh if (d := job.context["digest"]) in originals
@@ -250,8 +256,7 @@ class Ledger:
             ]
             scored += [lineage.repeat(self.pending.pop(twin.pk), candidate) for twin in twins]
             taken += [twin.pk for twin in twins]
-        if taken:
-            Job.objects.filter(pk__in=taken).delete()
+        bulk.delete(Job, taken)
         return scored
 
     def _obstacle(self, outcomes: list[dict[str, Any]]) -> str | None:

@@ -1,15 +1,18 @@
-"""Writes of hundreds of thousands of rows, where building a model instance for each is most of the cost."""
+"""Writes of many rows, or of a few very often, where the ORM's own work would be most of the cost."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from typing import Any, TypeVar
 
 import orjson
-from django.db import connection, models
+from django.db import DEFAULT_DB_ALIAS, connection, models
 
 from portal.text import storable
 
 T = TypeVar("T")
+
+MOST_PARAMETERS = 900
 
 
 def insert(model: type[models.Model], names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -17,33 +20,82 @@ def insert(model: type[models.Model], names: Sequence[str], rows: Iterable[Seque
 
     Text and JSON are made storable. None is NULL, in a JSON field too.
     """
-    places = ", ".join(["%s"] * len(names))
-    _execute(
-        f"INSERT INTO {{table}} ({', '.join(['{}'] * len(names))}) VALUES ({places})", model, names, rows
-    )
+    columns = _columns(model, *names)
+    _execute_each(columns.insert + columns.places, columns.adapted(rows))
 
 
 def update(model: type[models.Model], names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """As `insert`, with each row's id after its values."""
-    _execute(f"UPDATE {{table}} SET {', '.join(['{} = %s'] * len(names))} WHERE id = %s", model, names, rows)
+    columns = _columns(model, *names)
+    _execute_each(columns.update, columns.adapted(rows))
 
 
-def _execute(
-    sql: str, model: type[models.Model], names: Sequence[str], rows: Iterable[Sequence[Any]]
-) -> None:
-    by_name = {name: field for field in model._meta.concrete_fields for name in (field.name, field.attname)}
-    fields = [by_name[name] for name in names]
-    adapters = [(index, adapt) for index, field in enumerate(fields) if (adapt := _adapter(field))]
-    prepared = [list(row) for row in rows]
-    for row in prepared:
-        for index, adapt in adapters:
-            if row[index] is not None:
-                row[index] = adapt(row[index])
-    quote = connection.ops.quote_name
-    columns = [quote(str(field.column)) for field in fields]
-    if prepared:
+def create(instances: Sequence[models.Model]) -> None:
+    """As `bulk_create`, for instances of one model whose relations are given by id."""
+    if not instances:
+        return
+    columns = _all_columns(type(instances[0]))
+    with connection.cursor() as cursor:
+        for part in slices(instances, MOST_PARAMETERS // columns.count):
+            values = [value for row in columns.adapted(map(columns.read, part)) for value in row]
+            places = ", ".join([columns.places] * len(part))
+            cursor.execute(f"{columns.insert}{places} RETURNING {columns.key}", values)
+            for instance, (pk,) in zip(part, cursor.fetchall(), strict=True):
+                instance.pk, instance._state.adding, instance._state.db = pk, False, DEFAULT_DB_ALIAS
+
+
+def delete(model: type[models.Model], ids: Iterable[int]) -> None:
+    """For rows that nothing refers to."""
+    columns = _columns(model)
+    for part in slices(ids):
         with connection.cursor() as cursor:
-            cursor.executemany(sql.format(*columns, table=quote(model._meta.db_table)), prepared)
+            cursor.execute(f"{columns.delete} ({', '.join(['%s'] * len(part))})", part)
+
+
+def _execute_each(sql: str, rows: list[list[Any]]) -> None:
+    if rows:
+        with connection.cursor() as cursor:
+            cursor.executemany(sql, rows)
+
+
+class _Columns:
+    """Some fields of a model, and the SQL that writes them."""
+
+    def __init__(self, model: type[models.Model], *names: str) -> None:
+        known = {name: field for field in model._meta.concrete_fields for name in (field.name, field.attname)}
+        fields = [known[name] for name in names]
+        quote = connection.ops.quote_name
+        table, columns = quote(model._meta.db_table), [quote(str(field.column)) for field in fields]
+        self.count, self.key = len(fields), quote(str(model._meta.pk.column))
+        self.places = f"({', '.join(['%s'] * self.count)})"
+        self.insert = f"INSERT INTO {table} ({', '.join(columns)}) VALUES "
+        self.update = f"UPDATE {table} SET {', '.join(f'{it} = %s' for it in columns)} WHERE {self.key} = %s"
+        self.delete = f"DELETE FROM {table} WHERE {self.key} IN"
+        self._names = names
+        self._adapters = [(index, adapt) for index, field in enumerate(fields) if (adapt := _adapter(field))]
+
+    def read(self, instance: models.Model) -> list[Any]:
+        return [getattr(instance, name) for name in self._names]
+
+    def adapted(self, rows: Iterable[Sequence[Any]]) -> list[list[Any]]:
+        adapted = [list(row) for row in rows]
+        for row in adapted:
+            for index, adapt in self._adapters:
+                if row[index] is not None:
+                    row[index] = adapt(row[index])
+        return adapted
+
+
+_columns = cache(_Columns)
+
+
+@cache
+def _all_columns(model: type[models.Model]) -> _Columns:
+    return _Columns(model, *(field.attname for field in model._meta.concrete_fields if not _is_made(field)))
+
+
+def _is_made(field: "models.Field[Any, Any]") -> bool:
+    return field.generated or isinstance(field, models.AutoField)
 
 
 def _adapter(field: "models.Field[Any, Any]") -> Callable[[Any], Any] | None:
@@ -64,7 +116,7 @@ def _json(value: Any) -> str:
     return json.dumps(storable(value)) if "\\u0000" in text else text
 
 
-def slices(items: Iterable[T], size: int = 900) -> Iterator[list[T]]:
+def slices(items: Iterable[T], size: int = MOST_PARAMETERS) -> Iterator[list[T]]:
     """Few enough for one query's parameters."""
     listed = list(items)
     return (listed[start : start + size] for start in range(0, len(listed), size))

@@ -12,9 +12,11 @@ from datetime import timedelta
 import psutil
 from django.db import Error as DatabaseError
 from django.db import IntegrityError, connection, transaction
+from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from portal.models import Lease
+from portal.prepared import prepared
 
 logger = logging.getLogger(__name__)
 
@@ -94,9 +96,13 @@ def hold(name: str) -> Iterator[Lease | None]:
 
 def check(lease: Lease) -> None:
     """Call first in each writing transaction. The row lock keeps a successor out until the commit."""
-    leases = Lease.objects.select_for_update() if connection.in_atomic_block else Lease.objects
-    if not leases.filter(pk=lease.pk).exists():
+    if not _with_id(lease.pk, locked=connection.in_atomic_block):
         raise LeaseLostError(lease.name)
+
+
+@prepared
+def _with_id(pk: int, *, locked: bool) -> QuerySet[Lease, tuple[int]]:
+    return (Lease.objects.select_for_update() if locked else Lease.objects).filter(pk=pk).values_list("pk")
 
 
 def held_names(prefix: str) -> set[str]:

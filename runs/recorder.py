@@ -9,12 +9,13 @@ from datetime import datetime
 from typing import IO, TypeVar
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from portal import blobs
+from portal import blobs, bulk
 from portal.bulk import slices
 from portal.errors import SkerryError
+from portal.prepared import prepared
 from portal.text import shorten
 from runs.models import (
     ENDED,
@@ -62,10 +63,10 @@ class Recorder:
         for call, _ in calls:
             call.run_id = run.pk
             self.count_call(call.prompt_tokens, call.completion_tokens, call.cost)
-        ModelCall.objects.bulk_create(call for call, _ in calls)
+        bulk.create([call for call, _ in calls])
         for call, transcript in calls:
             transcript.call_id = call.pk
-        Transcript.objects.bulk_create(transcript for _, transcript in calls)
+        bulk.create([transcript for _, transcript in calls])
 
     def count_call(
         self, prompt_tokens: int | None, completion_tokens: int | None, cost: float | None
@@ -82,13 +83,13 @@ class Recorder:
         for new in added:
             new.candidate.digest = new.candidate.digest or digest_of(new.files)
             self._count(new.candidate)
-        Candidate.objects.bulk_create(new.candidate for new in added)
-        Source.objects.bulk_create(Source(candidate_id=new.candidate.pk, files=new.files) for new in added)
+        bulk.create([new.candidate for new in added])
+        bulk.create([Source(candidate_id=new.candidate.pk, files=new.files) for new in added])
         for new in added:
             for evaluation in new.evaluations:
                 evaluation.candidate_id = new.candidate.pk
                 evaluation.score = finite(evaluation.score)
-        Evaluation.objects.bulk_create(evaluation for new in added for evaluation in new.evaluations)
+        bulk.create([evaluation for new in added for evaluation in new.evaluations])
 
     def _count(self, candidate: Candidate) -> None:
         run = self.run
@@ -175,12 +176,19 @@ class Recorder:
 def recording(run_id: int) -> Iterator[Recorder]:
     """A transaction that holds the run's row, and saves the changes made to `recorder.run`."""
     with transaction.atomic():
-        run = Run.objects.select_for_update().get(pk=run_id)
+        if not (found := _locked(run_id)):
+            raise Run.DoesNotExist(f"There is no run {run_id}.")
+        [run] = found
         before = dict(vars(run))
         yield Recorder(run)
         run.revision += 1
         changed = {name: value for name, value in vars(run).items() if value != before.get(name, value)}
-        Run.objects.filter(pk=run_id).update(**changed)
+        bulk.update(Run, list(changed), [[*changed.values(), run_id]])
+
+
+@prepared
+def _locked(run_id: int) -> QuerySet[Run]:
+    return Run.objects.select_for_update().filter(pk=run_id)
 
 
 def add_artifact(run_id: int, name: str, content: IO[bytes]) -> None:

@@ -4,17 +4,19 @@ from collections.abc import Iterable, Sequence
 from datetime import date
 
 from django.db import transaction
-from django.db.models import F, Prefetch
-from django.db.models.functions import Coalesce
+from django.db.models import Prefetch, QuerySet
 from django.utils import timezone
 
 from fleet.models import Spending
 from fleet.plan import Model
+from portal import bulk
 from portal.errors import InvalidArgumentError
 from portal.models import Connection, Role, Team, User
+from portal.prepared import prepared
 from portal.prices import Price
 from portal.services.access import audit, require_role
 from runs.models import ModelCall
+from runs.recorder import add_known
 
 LATEST_FIRST = Prefetch("spending", Spending.objects.order_by("-month"))
 
@@ -48,24 +50,30 @@ def require_price(model: Model, price: Price | None) -> None:
         )
 
 
+@transaction.atomic(savepoint=False)
 def record(team_id: int, calls: Sequence[ModelCall]) -> None:
     if not calls:
         return
     costs = [call.cost for call in calls if call.cost is not None]
-    added = {
-        "calls": F("calls") + len(calls),
-        "unpriced_calls": F("unpriced_calls") + len(calls) - len(costs),
-    }
-    if costs:
-        added["cost"] = Coalesce("cost", 0.0) + sum(costs)
-    month = Spending.objects.filter(team=team_id, month=this_month())
-    if not month.update(**added):
-        locked_month(team_id)
-        month.update(**added)
+    month = locked_month(team_id)
+    unpriced = month.unpriced_calls + len(calls) - len(costs)
+    cost = add_known(month.cost, sum(costs) if costs else None)
+    bulk.update(
+        Spending, ["calls", "unpriced_calls", "cost"], [(month.calls + len(calls), unpriced, cost, month.pk)]
+    )
 
 
 def locked_month(team_id: int) -> Spending:
-    return Spending.objects.select_for_update().get_or_create(team_id=team_id, month=this_month())[0]
+    month = this_month()
+    if not (found := _locked(team_id, month)):
+        Spending.objects.get_or_create(team_id=team_id, month=month)
+        found = _locked(team_id, month)
+    return found[0]
+
+
+@prepared
+def _locked(team_id: int, month: date) -> QuerySet[Spending]:
+    return Spending.objects.select_for_update().filter(team=team_id, month=month)
 
 
 def accounts(user: User) -> list[tuple[Team, Spending | None]]:
