@@ -16,6 +16,7 @@ import random
 import shutil
 import signal
 import socket
+import struct
 import sys
 import tempfile
 import traceback
@@ -26,17 +27,19 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fleet.sandbox.skerry_candidate import describe_error, describe_exit
+    from fleet.sandbox.skerry_candidate import describe_error
     from fleet.sandbox.skerry_contracts import BrokenContractError, call_module, call_script
     from fleet.sandbox.skerry_values import plain_result
 else:
-    from skerry_candidate import describe_error, describe_exit
+    from skerry_candidate import describe_error
     from skerry_contracts import BrokenContractError, call_module, call_script
     from skerry_values import plain_result
 
 LINUX = sys.platform == "linux"
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER, LANDLOCK_RESTRICT_SELF = 1, 36, 446
 ANY_KIND_OF_CHILD = 0x40000000 if LINUX else 0  # __WALL
+TWO_DESCRIPTORS = socket.CMSG_LEN(struct.calcsize("2i"))
+REPORT = b'{"status": %d, "peak": %d, "strays": %d}\n'
 KILL = ctypes.c_long(signal.SIGKILL)
 if LINUX:
     prctl, syscall = ctypes.CDLL(None).prctl, ctypes.CDLL(None).syscall
@@ -220,14 +223,31 @@ def reap() -> bool:
     return True
 
 
-def wait_for(pid: int) -> dict[str, Any]:
-    ended = 0
-    while ended != pid:
-        ended, status, usage = os.wait4(-1, 0)
-    with contextlib.suppress(OSError):
-        os.killpg(pid, signal.SIGKILL)
-    peak = usage.ru_maxrss * (1024 if LINUX else 1)
-    return {"exit": describe_exit(status), "peak": peak, "strays": reap()}
+def serve(control: socket.socket, in_fork: Callable[[bytes, int, int], None]) -> None:
+    """Each page that this process writes to after a fork costs a fault, so it does as little as it can."""
+    has_strays = False
+    while True:
+        message, attached, _, _ = control.recvmsg(1 << 14, TWO_DESCRIPTORS)
+        if not message:
+            os._exit(0)
+        if has_strays:
+            reap()
+        output, result = struct.unpack("2i", attached[0][2])
+        if not (pid := os.fork()):
+            try:
+                in_fork(message, output, result)
+                os._exit(0)
+            finally:
+                os._exit(1)
+        os.close(output)
+        os.close(result)
+        ended = 0
+        while ended != pid:
+            ended, status, usage = os.wait4(-1, 0)
+        if (has_strays := reap()) or not LINUX:  # only there does this process adopt orphans
+            with contextlib.suppress(OSError):
+                os.killpg(pid, signal.SIGKILL)
+        control.sendall(REPORT % (status, usage.ru_maxrss * (1024 if LINUX else 1), has_strays))
 
 
 def set_import_path(folders: list[str]) -> None:
@@ -267,26 +287,13 @@ def main() -> None:
     gc.freeze()  # a collection in a fork would copy every page it visits
     control.sendall(b"{}\n")
 
-    while True:
-        message, descriptors, _, _ = socket.recv_fds(control, 1 << 14, 2)
-        if not message:
-            os._exit(0)
-        reap()
-        request = json.loads(message)
-        output, result = descriptors
-        pid = os.fork()
-        if pid == 0:
-            try:
-                control.close()
-                os.set_inheritable(result, False)
-                separate(output, settings["ruleset"])
-                run_candidate(load, request, contract["evolved"], result)
-                os._exit(0)
-            finally:
-                os._exit(1)
-        os.close(output)
-        os.close(result)
-        control.sendall(json.dumps(wait_for(pid)).encode() + b"\n")
+    def in_fork(message: bytes, output: int, result: int) -> None:
+        control.close()
+        os.set_inheritable(result, False)
+        separate(output, settings["ruleset"])
+        run_candidate(load, json.loads(message), contract["evolved"], result)
+
+    serve(control, in_fork)
 
 
 if __name__ == "__main__":

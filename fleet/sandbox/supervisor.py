@@ -23,6 +23,7 @@ from fleet.sandbox import linux
 from fleet.sandbox.inheritance import UnforkableError, held_files
 from fleet.sandbox.plan import GPU_VARIABLES, WRITABLE, Plan
 from fleet.sandbox.processes import Descendants
+from fleet.sandbox.skerry_candidate import describe_exit
 from fleet.sandbox.workspace import IMPORTED, Workspace
 from portal.limits import MB
 
@@ -160,7 +161,10 @@ class Supervisor:
             return {"error": self.descendants.too_much_memory, "reusable": True}
         if text := result.text():
             return {"result": text, "reusable": True}
-        return {"error": f"The evaluator {report.get('exit')} before returning.", "reusable": True}
+        return {
+            "error": f"The evaluator {describe_exit(report['status'])} before returning.",
+            "reusable": True,
+        }
 
     def _send(self, request: dict[str, Any], pipes: list[int]) -> None:
         folder = f"{self.plan.root}/candidate"
