@@ -128,7 +128,8 @@ def summary(run: Run) -> dict[str, Any]:
     """Each round with its best-so-far curve, counted on from the round before."""
     rounds, offset = [], 0
     for each in (line := rounds_of(run)):
-        points = [(offset + point["number"], point["score"]) for point in selectors.progress(each)["best"]]
+        best = selectors.progress(each, whole=True)["best"]
+        points = [(offset + point["number"], point["score"]) for point in best]
         facts = {"run": each.pk, "name": each.name, "backend": each.backend, "state": each.state}
         rounds.append(
             {**facts, "candidates": each.candidate_count, "best_score": each.best_score, "best": points}

@@ -177,7 +177,7 @@ class RunViewSet(ScopedViewSet[Run]):
     @action(detail=True)
     def progress(self, request: Request, pk: str) -> Response:
         """The best score over time, and an even sample of the valid candidates."""
-        return Response(selectors.progress(self.get_object()))
+        return Response(selectors.progress(self.get_object(), whole=True))
 
     @extend_schema(parameters=query_schema(EventsQuery), responses=serializers.EventSerializer(many=True))
     @action(detail=True, filter_backends=[])

@@ -21,12 +21,14 @@ class AnalysisViewSet(ScopedViewSet[Run]):
     @extend_schema(parameters=query_schema(forms.LineageQuery), responses=lineage.Lineage)
     def lineage(self, request: Request, pk: int) -> Response:
         """The path from the seed to a candidate, by main parents. A candidate's address has its diff."""
-        return answer(lineage.lineage(self.get_object(), **read_query(forms.LineageQuery, request)))
+        return answer(
+            lineage.lineage(self.get_object(), whole=True, **read_query(forms.LineageQuery, request))
+        )
 
     @extend_schema(responses=yields.Yields)
     def yields(self, request: Request, pk: int) -> Response:
         """What each model, kind of edit and island produced. `cost` is of the calls whose cost is known."""
-        return answer(yields.yields(self.get_object()))
+        return answer(yields.yields(self.get_object(), whole=True))
 
     @extend_schema(responses=failures.Failures)
     def failures(self, request: Request, pk: int) -> Response:
@@ -36,12 +38,16 @@ class AnalysisViewSet(ScopedViewSet[Run]):
     @extend_schema(parameters=query_schema(forms.ScatterQuery), responses=metrics.Scatter)
     def metrics(self, request: Request, pk: int) -> Response:
         """Two metrics against each other, with their Pareto front."""
-        return answer(metrics.scatter(self.get_object(), **read_query(forms.ScatterQuery, request)))
+        return answer(
+            metrics.scatter(self.get_object(), whole=True, **read_query(forms.ScatterQuery, request))
+        )
 
     @extend_schema(parameters=query_schema(forms.CompareQuery), responses=comparing.Comparison)
     def compare(self, request: Request) -> Response:
         """The progress of several runs, and how two of them differ in setup and in their winners."""
-        return answer(comparing.compare(actor(request), **read_query(forms.CompareQuery, request)))
+        return answer(
+            comparing.compare(actor(request), whole=True, **read_query(forms.CompareQuery, request))
+        )
 
 
 urlpatterns = [

@@ -91,7 +91,7 @@ def progress(run: Run, found: Progress, wanted: str) -> Chart:
         _series("Best so far", "steps", 0, _link(run.pk), axis.climb(found["best"])),
         _series("A sample of all candidates", "dots", GREY, _link(run.pk), axis.place(sample)),
     ]
-    return _against(axis, series)
+    return _against(axis, series) | {"merged": "merged" in found}
 
 
 def overlay(runs: Sequence[Compared], wanted: str) -> Chart:
@@ -101,7 +101,7 @@ def overlay(runs: Sequence[Compared], wanted: str) -> Chart:
         for place, run in enumerate(runs)
     ]
     left_out = [run.id for run, line in zip(runs, series, strict=True) if run.best and not line["points"]]
-    return _against(axis, series) | {"left_out": left_out}
+    return _against(axis, series) | {"left_out": left_out, "merged": any(run.merged for run in runs)}
 
 
 def _against(axis: Axis, series: list[Chart]) -> Chart:
@@ -120,7 +120,7 @@ def islands(run: Run, found: Yields) -> Chart:
         )
         for place, island in enumerate(it for it in found.islands if it in leading)
     ]
-    return {"x": "Candidate", "y": "Best score on the island", "series": series}
+    return {"x": "Candidate", "y": "Best score on the island", "series": series, "merged": found.merged}
 
 
 def scatter(run: Run, found: Scatter) -> Chart:
@@ -138,7 +138,7 @@ def scatter(run: Run, found: Scatter) -> Chart:
         _series(label, kind, colour, _link(run.pk), ((x, y, number) for number, x, y in points))
         for label, kind, colour, points in layers
     ]
-    return {"x": found.x, "y": found.y, "series": series, "plane": True}
+    return {"x": found.x, "y": found.y, "series": series, "plane": True, "merged": found.merged}
 
 
 def tree(found: Lineage, best: int | None) -> Chart:
@@ -163,4 +163,5 @@ def tree(found: Lineage, best: int | None) -> Chart:
         _series("Others", "dots", GREY, link, ((n, score, n) for n, score, *_ in others)),
         _series("", "edges", GREY, "", edges),
     ]
-    return {"x": "Candidate", "y": "Score", "series": [each for each in series if each["points"]]}
+    series = [each for each in series if each["points"]]
+    return {"x": "Candidate", "y": "Score", "series": series, "merged": found.merged}

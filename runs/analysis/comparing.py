@@ -34,6 +34,7 @@ class Standing(BaseModel):
 
 class Compared(Standing):
     best: list[Point] = Field(description="Every record, then the latest candidate.")
+    merged: bool = Field(exclude=True, description="Whether some records are left out.")
 
 
 class Text(BaseModel):
@@ -82,7 +83,9 @@ def standings(runs: Sequence[Run]) -> tuple[list[Standing], list[str]]:
     return rows, setups.evaluator_warnings(runs, labels)
 
 
-def compare(user: User, *, runs: list[int], a: int | None = None, b: int | None = None) -> Comparison:
+def compare(
+    user: User, *, runs: list[int], a: int | None = None, b: int | None = None, whole: bool = False
+) -> Comparison:
     found = Run.visible_to(user).in_bulk(runs)
     if missing := [pk for pk in runs if pk not in found]:
         raise Http404(f"There is no run {missing[0]} in your teams.")
@@ -91,9 +94,12 @@ def compare(user: User, *, runs: list[int], a: int | None = None, b: int | None 
     a = a or next((pk for pk in runs if pk != b), runs[0])
     b = b or next((pk for pk in runs if pk != a), None)
     rows, warnings = standings([found[pk] for pk in runs])
-    courses = progress_of(list(found.values()))
+    courses = progress_of(list(found.values()), whole=whole)
     return Comparison(
-        runs=[Compared(**vars(row), best=courses[row.id]["best"]) for row in rows],
+        runs=[
+            Compared(**vars(row), best=courses[row.id]["best"], merged="merged" in courses[row.id])
+            for row in rows
+        ],
         warnings=warnings,
         pair=_pair(found[a], found[b]) if b else None,
     )

@@ -6,17 +6,20 @@ from datetime import UTC, datetime
 from functools import reduce
 from itertools import accumulate
 from operator import or_
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NotRequired
 
+import orjson
 from django.db.models import Q, QuerySet
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 from typing_extensions import TypedDict
 
+from runs.analysis.records import Records
 from runs.analysis.summaries import Part, stride_for
 from runs.models import Candidate, ModelCall, Run
 from runs.recorder import add_known
 
 CHART_POINTS = 400
+_RECORDS = "records"
 
 Row = tuple[int, float | None, str, bool, datetime, datetime | None]
 Call = tuple[datetime, float | None]
@@ -37,9 +40,11 @@ class Course(Part):
     clock: datetime = datetime.fromtimestamp(0, UTC)
     calls: int = 0
     cost: float | None = None
-    records: list[Mark] = Field(default_factory=list)
+    records: Records[Mark] = Field(default_factory=Records[Mark])
     sample: list[Mark] = Field(default_factory=list)
     last: Mark | None = None
+    _fresh: list[Mark] = PrivateAttr(default_factory=list)
+    _first: int = 0
 
     def extend(self, run: Run, upto: int) -> None:
         _extend_together({run.pk: self}, {run.pk: upto})
@@ -47,15 +52,30 @@ class Course(Part):
     def add(self, rows: list[Row], clocks: list[datetime], waiting: list[Call], upto: int) -> None:
         """`clocks` has the time before the first row and then at each. `waiting` is latest first."""
         stride, calls, cost = stride_for(upto, CHART_POINTS), self.calls, self.cost
+        fresh = self._fresh = []
+        self._first = self.upto
         self.sample = [mark for mark in self.sample if mark.number % stride == 0]
         for (number, score, flag, is_record, _, _), clock in zip(rows, clocks[1:], strict=True):
             while waiting and waiting[-1][0] <= clock:
                 calls, cost = calls + 1, add_known(cost, waiting.pop()[1])
             if is_record or number % stride == 0 or number == upto - 1:
                 self.last = Mark(number, None if flag else score, clock.timestamp(), calls, cost)
-                self.records += [self.last] * is_record
+                if is_record:
+                    self.records.add(self.last)
+                    fresh.append(self.last)
                 self.sample += [self.last] * (number % stride == 0)
         self.upto, self.clock, self.calls, self.cost = upto, clocks[-1], calls, cost
+
+    def fresh_contents(self) -> dict[str, bytes]:
+        return {_RECORDS: orjson.dumps(self._fresh, default=tuple)} if self._fresh else {}
+
+    def every_record(self, run: Run) -> Sequence[Sequence[Any]]:
+        """The fields of each one's Mark."""
+        if not self.records.merged:
+            return self.records.kept
+        saved = run.summaries.filter(part=_RECORDS, upto__lte=self._first).order_by("upto")
+        pieces = saved.values_list("content", flat=True)
+        return [*(mark for piece in pieces for mark in orjson.loads(piece)), *self._fresh]
 
 
 def _extend_together(courses: dict[int, Course], ends: dict[int, int]) -> None:
@@ -95,28 +115,33 @@ class Point(TypedDict):
 class Progress(TypedDict):
     best: list[Point]
     sample: list[Point]
+    merged: NotRequired[bool]
+    """Present if some records are left out."""
 
 
-def progress(run: Run) -> Progress:
-    """Every record and then the latest candidate, over an even sample of all."""
-    return progress_of([run])[run.pk]
+def progress(run: Run, *, whole: bool = False) -> Progress:
+    """The records and then the latest candidate, over an even sample of all.
+
+    Unless it is to be `whole`, it has no more records than a chart can show.
+    """
+    return progress_of([run], whole=whole)[run.pk]
 
 
-def progress_of(runs: Sequence[Run]) -> dict[int, Progress]:
+def progress_of(runs: Sequence[Run], *, whole: bool = False) -> dict[int, Progress]:
     """By run id, for one run or a few dozen."""
     courses = Course.saved_for(runs)
     _extend_together(courses, {run.pk: courses[run.pk].within_reach(run) for run in runs})
-    return {run.pk: _progress(run, courses[run.pk]) for run in runs}
+    return {run.pk: _progress(run, courses[run.pk], whole) for run in runs}
 
 
-def _progress(run: Run, course: Course) -> Progress:
+def _progress(run: Run, course: Course, whole: bool) -> Progress:
     start = run.created_at.timestamp()
 
     def point(number: int, score: float | None, at: float, calls: int | None, cost: float | None) -> Point:
         seconds = round(max(0, at - start), 3)
         return {"number": number, "seconds": seconds, "score": score, "calls": calls, "cost": cost}
 
-    best = [point(*mark) for mark in course.records]
+    best = [point(*mark) for mark in (course.every_record(run) if whole else course.records.kept)]
     sample = [point(*mark) for mark in dict.fromkeys([*course.sample, course.last]) if mark]
     if course.upto < run.candidate_count:
         later = run.candidates.filter(number__range=(course.upto, run.candidate_count - 1))
@@ -131,4 +156,7 @@ def _progress(run: Run, course: Course) -> Progress:
             )
     if best and sample and sample[-1]["number"] > best[-1]["number"]:
         best.append({**sample[-1], "score": best[-1]["score"]})
-    return {"best": best, "sample": [each for each in sample if each["score"] is not None]}
+    result = Progress(best=best, sample=[each for each in sample if each["score"] is not None])
+    if course.records.merged and not whole:
+        result["merged"] = True
+    return result

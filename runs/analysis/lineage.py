@@ -9,6 +9,7 @@ from django.http import Http404
 from django.shortcuts import get_object_or_404
 from pydantic import BaseModel, Field
 
+from runs.analysis.records import Records
 from runs.analysis.summaries import parent_score, stride_for
 from runs.models import Candidate, Run
 from runs.recorder import finite
@@ -67,6 +68,7 @@ class Lineage(BaseModel):
     branches: list[tuple[int, float, int | None, float | None]] = Field(
         description="An even sample of the run: number, score, parent and the parent's score."
     )
+    merged: bool = Field(exclude=True, description="Whether some records are left out of the lines.")
 
 
 def ancestors(run: Run, number: int) -> list[Ancestor]:
@@ -77,8 +79,11 @@ def ancestors(run: Run, number: int) -> list[Ancestor]:
     return [Ancestor(*row) for row in reversed(once_each)]
 
 
-def lineage(run: Run, *, at: int | None = None, to: int | None = None) -> Lineage:
-    """The path to `to`, by default the best. If `at` is not on it, the path to `at`."""
+def lineage(run: Run, *, at: int | None = None, to: int | None = None, whole: bool = False) -> Lineage:
+    """The path to `to`, by default the best. If `at` is not on it, the path to `at`.
+
+    Unless it is to be `whole`, a line has no more records than a chart can show.
+    """
     best = run.candidate_count - 1 if run.best_number is None else run.best_number
     to = best if to is None else to
     chosen = get_object_or_404(run.candidates, number=to if at is None else at)
@@ -92,6 +97,8 @@ def lineage(run: Run, *, at: int | None = None, to: int | None = None) -> Lineag
     first = max(0, min(place - NEARBY, len(path) - 2 * NEARBY - 1))
     window = path[first : first + 2 * NEARBY + 1]
     children = run.candidates.filter(parent=chosen.number).order_by("-standing", "number")[:CHILDREN]
+    drawn, merged = _drawn(line, window, whole)
+    best_drawn, best_merged = ([], False) if best in path else _drawn(to_best, [], whole)
     return Lineage(
         at=chosen.number,
         to=path[-1],
@@ -104,8 +111,9 @@ def lineage(run: Run, *, at: int | None = None, to: int | None = None) -> Lineag
             _steps(run, run.candidates.filter(number__in=window)), key=lambda s: window.index(s.number)
         ),
         children=_steps(run, children),
-        drawn=_drawn(line, window),
-        best_drawn=[] if best in path else _drawn(to_best, []),
+        drawn=drawn,
+        best_drawn=best_drawn,
+        merged=merged or best_merged,
         branches=_branches(run),
     )
 
@@ -119,13 +127,20 @@ def _gains(line: list[Ancestor]) -> list[int]:
     return places
 
 
-def _drawn(line: list[Ancestor], kept: list[int]) -> list[tuple[int, float]]:
+def _drawn(line: list[Ancestor], kept: list[int], whole: bool) -> tuple[list[tuple[int, float]], bool]:
+    """The points, and whether some records are left out."""
+    shown = [(step.number,) for step in line if step.is_record]
+    records = Records[tuple[int]]()
+    for record in () if whole else shown:
+        records.add(record)
     stride, wanted = stride_for(len(line), PATH_POINTS), {*kept, *(step.number for step in line[-1:])}
-    return [
+    wanted.update(number for (number,) in (shown if whole else records.kept))
+    points = [
         (number, score)
-        for place, (number, score, is_record) in enumerate(line)
-        if score is not None and (is_record or place % stride == 0 or number in wanted)
+        for place, (number, score, _) in enumerate(line)
+        if score is not None and (place % stride == 0 or number in wanted)
     ]
+    return points, records.merged
 
 
 def _steps(run: Run, rows: QuerySet[Candidate]) -> list[Step]:

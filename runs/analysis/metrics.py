@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import Field, PrivateAttr
 
 from portal.errors import InvalidArgumentError
+from runs.analysis.records import Records
 from runs.analysis.summaries import Part, View
 from runs.models import SET_ASIDE, Run
 
@@ -25,6 +26,7 @@ class Columns(Part):
 
     name = "metrics"
     names: list[str] = Field(default_factory=lambda: [SCORE])
+    records: Records[tuple[int]] = Field(default_factory=Records[tuple[int]])
     _fresh: "dict[str, array[float]]" = PrivateAttr(default_factory=dict)
     _first: int = 0
 
@@ -44,10 +46,11 @@ class Columns(Part):
                     fresh[name] = array("d", blank)
                 if name in fresh:
                     fresh[name][number - first] = value
+        for record in rows.filter(is_record=True).values_list("number"):
+            self.records.add(record)
         self.names, self._fresh, self._first = list(fresh), fresh, first
 
     def fresh_contents(self) -> dict[str, bytes]:
-        """What was last taken, by the name of the part to save it as."""
         return {_COLUMN + name: values.tobytes() for name, values in self._fresh.items()}
 
     def pieces(self, run: Run, name: str) -> list[tuple[int, bytes]]:
@@ -83,7 +86,10 @@ class Scatter(View):
     sample: list[Pair]
 
 
-def scatter(run: Run, *, x: str = "", y: str = "", x_goal: str = "", y_goal: str = "") -> Scatter:
+def scatter(
+    run: Run, *, x: str = "", y: str = "", x_goal: str = "", y_goal: str = "", whole: bool = False
+) -> Scatter:
+    """Unless it is to be `whole`, it has no more records than a chart can show."""
     from runs.analysis import pareto  # NumPy, which no other page or worker should wait for
 
     columns = Columns.current(run)
@@ -98,9 +104,11 @@ def scatter(run: Run, *, x: str = "", y: str = "", x_goal: str = "", y_goal: str
     x_goal, y_goal = x_goal or _likely_goal(x), y_goal or _likely_goal(y)
     plane = pareto.Plane(*(pareto.column(columns.pieces(run, name), columns.upto) for name in (x, y)))
     front = plane.front(x_goal == "high", y_goal == "high")
-    records = run.candidates.filter(is_record=True).order_by("number").values_list("number", flat=True)
+    every_record = run.candidates.filter(is_record=True, number__lt=columns.upto).order_by("number")
+    records = every_record.values_list("number") if whole else columns.records.kept
     return Scatter(
         covered=columns.upto,
+        merged=columns.records.merged and not whole,
         names=names,
         x=x,
         y=y,
@@ -109,7 +117,7 @@ def scatter(run: Run, *, x: str = "", y: str = "", x_goal: str = "", y_goal: str
         count=len(plane.numbers),
         front_count=len(front),
         front=plane.points(pareto.evenly(front, FRONT_POINTS)),
-        records=plane.points([number for number in records if number < columns.upto]),
+        records=plane.points([number for (number,) in records]),
         sample=plane.points(pareto.evenly(plane.numbers, SAMPLE_POINTS)),
     )
 

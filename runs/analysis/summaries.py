@@ -23,6 +23,10 @@ class Part(BaseModel):
         """Add the candidates from `self.upto` to just below `upto`, and move `self.upto` there."""
         raise NotImplementedError
 
+    def fresh_contents(self) -> dict[str, bytes]:
+        """What the last `extend` took that is too long to carry along, by the name to save it under."""
+        return {}
+
     def next_rows(self, run: Run, upto: int) -> QuerySet[Candidate]:
         return run.candidates.filter(number__gte=self.upto, number__lt=upto).order_by("number")
 
@@ -49,6 +53,7 @@ class Part(BaseModel):
 
 class View(BaseModel):
     covered: int = Field(description="How many candidates this is of: all, unless a worker is catching up.")
+    merged: bool = Field(default=False, exclude=True, description="Whether some records are left out.")
 
 
 def parent_score() -> Subquery:

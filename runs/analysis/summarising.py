@@ -42,18 +42,18 @@ def step(run_id: int) -> bool:
     """Save the summaries of some more candidates. Returns whether there is more to do now."""
     if not (run := Run.objects.filter(pk=run_id, deleted=False).first()):
         return False
-    course, columns = Course.saved(run), Columns.saved(run)
-    parts = [course, columns, Tallies.saved(run), Causes.saved(run)]
+    course = Course.saved(run)
+    parts = [course, Columns.saved(run), Tallies.saved(run), Causes.saved(run)]
     if len({part.upto for part in parts}) > 1:  # they were dropped while they were read
-        course, columns = Course(), Columns()
-        parts = [course, columns, Tallies(), Causes()]
+        course = Course()
+        parts = [course, Columns(), Tallies(), Causes()]
     first, end = course.upto, run.candidate_count - MARGIN
     upto, contents = first, {}
     if end - first >= FEWEST:
         upto = min(end, first + MOST)
         for part in parts:
             part.extend(run, upto)
-        contents = {part.name: part.model_dump_json().encode() for part in parts} | columns.fresh_contents()
+            contents |= {part.name: part.model_dump_json().encode(), **part.fresh_contents()}
     with transaction.atomic():
         unchanged = Run.objects.filter(pk=run_id, rewrites=run.rewrites, summarised=run.summarised)
         if not unchanged.update(summarised=upto):

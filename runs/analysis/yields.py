@@ -7,6 +7,7 @@ from django.db.models import Exists, OuterRef
 from pydantic import BaseModel, Field
 
 from portal.text import shorten
+from runs.analysis.records import Records
 from runs.analysis.summaries import Part, View, parent_score
 from runs.models import Candidate, Run
 from runs.recorder import add_known
@@ -57,13 +58,13 @@ class Tally:
 
 @dataclass(slots=True)
 class Climb:
-    """An island's best score over the run: all the run's records, and some of the island's own."""
+    """An island's best score over the run: the run's records, and some of the island's own."""
 
-    records: list[tuple[int, float]] = field(default_factory=list)
+    records: Records[tuple[int, float]] = field(default_factory=Records[tuple[int, float]])
     steps: list[tuple[int, float]] = field(default_factory=list)
 
     def add(self, row: Any) -> None:
-        (self.records if row.is_record else self.steps).append((row.number, row.score))
+        (self.records.add if row.is_record else self.steps.append)((row.number, row.score))
         if len(self.steps) > MOST_STEPS:  # of the two that are closest, the earlier matters less
             gaps = [
                 later[0] - earlier[0] for earlier, later in zip(self.steps[1:], self.steps[2:], strict=False)
@@ -114,18 +115,33 @@ class Yields(View):
     other_calls: int = Field(description="Calls that no candidate came from, or none yet.")
 
 
-def yields(run: Run) -> Yields:
+def _every_record(run: Run, found: Tallies) -> dict[str, list[tuple[int, float]]]:
+    """By the name of its island's tally."""
+    rows = run.candidates.filter(is_record=True, number__lt=found.upto).exclude(island=None)
+    records: dict[str, list[Any]] = {name: [] for name in found.islands}
+    for island, number, score in rows.values_list("island", "number", "score"):
+        records[str(island) if str(island) in records else OTHERS].append((number, score))
+    return records
+
+
+def yields(run: Run, *, whole: bool = False) -> Yields:
+    """Unless it is to be `whole`, an island has no more records than a chart can show."""
     found = Tallies.current(run)
 
     def largest_first(groups: dict[str, Tally]) -> list[Tally]:
         return sorted(groups.values(), key=lambda tally: (-tally.candidates, tally.name))
 
+    records = {name: climb.records.kept for name, climb in found.climbs.items()}
+    merged = any(climb.records.merged for climb in found.climbs.values())
+    if merged and whole:
+        records, merged = _every_record(run, found), False
     islands = []
     for name in sorted(found.islands, key=lambda name: (len(name), name)):
-        climb = found.climbs.get(name, Climb())
-        islands.append(Island(tally=found.islands[name], best=sorted(climb.records + climb.steps)))
+        steps = found.climbs[name].steps if name in found.climbs else []
+        islands.append(Island(tally=found.islands[name], best=sorted(records.get(name, []) + steps)))
     return Yields(
         covered=found.upto,
+        merged=merged,
         by_model=largest_first(found.origins),
         by_edit=largest_first(found.edits),
         islands=islands,

@@ -6,8 +6,8 @@ from datetime import timedelta
 import pytest
 from django.db import transaction
 
-from benchmarks.large_run import build
-from runs.analysis import course, failures, metrics, summaries, summarising, yields
+from benchmarks.large_run import Ascent, build
+from runs.analysis import course, failures, metrics, records, summaries, summarising, yields
 from runs.ingest.store import FoundCall, FoundCandidate, FoundEvaluation, Store
 from runs.models import Flag, Run
 from runs.recorder import recording
@@ -126,6 +126,23 @@ def test_a_run_that_is_behind_says_so_and_its_chart_still_has_every_record(clien
     for name in ("best", "sample"):
         assert [it["number"] for it in behind[name]] == [it["number"] for it in caught_up[name]]
     assert (behind["best"][-1]["calls"], caught_up["best"][-1]["calls"]) == (None, 899)
+
+
+def test_pages_draw_a_bounded_share_of_many_records_and_the_api_has_them_all(
+    client, api, run, team, small_steps, monkeypatch
+):
+    run = build(team, 60, kind=Ascent)
+    paths = [f"runs/{run.pk}/{name}" for name in ("progress", "yields", "metrics", "lineage")] + ["compare"]
+    whole = [api(path, runs=run.pk) for path in paths]
+    monkeypatch.setattr(records, "MOST", 8)
+
+    catch_up(run)
+
+    assert [point["number"] for point in course.progress(run)["best"]] == [0, 15, 31, 47, 59]
+    assert views(run) == afresh(run)
+    assert [api(path, runs=run.pk) for path in paths] == whole
+    pages = [f"/runs/{run.pk}/{tab}" for tab in ("", "analysis/", "metrics/", "lineage/")]
+    assert all("drawn as one" in client.get(page).text for page in [*pages, f"/compare/?runs={run.pk}"])
 
 
 def test_the_sweep_asks_only_for_runs_that_are_behind(team, small_steps, monkeypatch):
