@@ -18,7 +18,6 @@ CASES = (
     "latency",
     "scaling",
     "long_run",
-    "ideasearch_cost",
     # pages and data
     "pages",
     "export",

@@ -7,14 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Self
 
 import yaml
 
 from benchmarks import model
 from benchmarks.peers import peer_environment
 from benchmarks.processes import CpuRecorder, running, wait_without_reaping
-from benchmarks.served_portal import served_portal
+from benchmarks.served_portal import ServedPortal
 
 OPENEVOLVE_VERSION = "0.4.0"
 OPENEVOLVE_CANDIDATE = re.compile(r"^(\S+ \S+) - .*Iteration \d+: Program", re.MULTILINE)
@@ -23,76 +22,62 @@ OPENEVOLVE_VALID = re.compile(r"Evaluated program .*validity=1")
 
 @dataclass(frozen=True)
 class Measurement:
-    candidates: int
-    rate: float
-    late_rate: float
-    cpu_ms: float
-    startup_cpu_seconds: float
-    valid_percent: float
-    repeat_percent: float
+    """`moments` holds the Unix time of each candidate, in order. Whatever precedes the first is start-up."""
 
-    @classmethod
-    def of(cls, moments: Sequence[float], cpu: CpuRecorder, *, valid: int, repeats: int) -> Self:
-        """`moments` holds the Unix time of each candidate. Whatever precedes the first is start-up."""
-        moments = sorted(moments)
-        count = len(moments)
-        return cls(
-            candidates=count,
-            rate=_rate(moments),
-            late_rate=_rate(moments[count // 2 :]),
-            cpu_ms=1000 * (cpu.at(moments[-1]) - cpu.at(moments[0])) / (count - 1),
-            startup_cpu_seconds=cpu.at(moments[0]),
-            valid_percent=100 * valid / count,
-            repeat_percent=100 * repeats / count,
-        )
+    moments: Sequence[float]
+    usage: CpuRecorder
+
+    def rate(self, first: int = 0, last: int | None = None) -> float:
+        moments = self.moments[first:last]
+        return (len(moments) - 1) / (moments[-1] - moments[0])
+
+    @property
+    def cpu_ms(self) -> float:
+        spent = self.usage.at(self.moments[-1]) - self.usage.at(self.moments[0])
+        return 1000 * spent / (len(self.moments) - 1)
 
 
-def _rate(moments: Sequence[float]) -> float:
-    return (len(moments) - 1) / (moments[-1] - moments[0])
-
-
-def run_openevolve(task: Path, model_url: str, candidates: int) -> Measurement:
-    program = peer_environment("openevolve", OPENEVOLVE_VERSION) / "openevolve-run"
-    config = {
-        "max_iterations": candidates,
-        "checkpoint_interval": 100,
-        "llm": {"api_base": model_url, "api_key": model.KEY, "models": [{"name": model.NAME}]},
-        "evaluator": {"parallel_evaluations": os.cpu_count(), "cascade_evaluation": False},
-    }
+def run_openevolve(task: Path, candidates: int, *, latency: float = 0, in_flight: int = 0) -> Measurement:
+    program = peer_environment("openevolve", OPENEVOLVE_VERSION, "scipy") / "openevolve-run"
     files = [task / "init.py", task / "evaluator.py"]
     command: list[str | Path] = [program, *files, "--config", "config.yaml", "--output", "out"]
-    environment = os.environ | model.model_variables(model_url)
-    with tempfile.TemporaryDirectory(prefix="openevolve-benchmark-") as scratch:
+    with model.loopback_model(latency) as url, tempfile.TemporaryDirectory(prefix="openevolve-") as scratch:
+        config = {
+            "max_iterations": candidates,
+            "checkpoint_interval": 100,
+            "max_code_length": 100_000,  # it drops longer programs
+            "llm": {"api_base": url, "api_key": model.KEY, "models": [{"name": model.NAME}]},
+            "evaluator": {"parallel_evaluations": in_flight or os.cpu_count(), "cascade_evaluation": False},
+        }
         Path(scratch, "config.yaml").write_text(yaml.safe_dump(config))
-        console = Path(scratch, "console.log")
+        console, environment = Path(scratch, "console.log"), os.environ | model.model_variables(url)
         with (
             console.open("w") as output,
             running(command, cwd=scratch, env=environment, stdout=output, stderr=output) as process,
-            CpuRecorder(process.pid) as cpu,
+            CpuRecorder(process.pid) as usage,
         ):
             wait_without_reaping(process.pid)
         log = console.read_text()
     moments = [datetime.fromisoformat(stamp).timestamp() for stamp in OPENEVOLVE_CANDIDATE.findall(log)]
     # It exits with status 0 even when it gives up early.
-    if process.returncode or len(moments) < 0.95 * candidates:
+    if process.returncode or min(len(moments), len(OPENEVOLVE_VALID.findall(log))) < 0.95 * candidates:
         raise RuntimeError(f"OpenEvolve made {len(moments)} of {candidates} candidates:\n{log[-3000:]}")
-    valid = len(OPENEVOLVE_VALID.findall(log)) - 1  # less the seed
-    return Measurement.of(moments, cpu, valid=valid, repeats=0)  # it evaluates every text it is given
+    return Measurement(sorted(moments), usage)
 
 
-def run_skerry(task: Path, model_url: str, candidates: int) -> Measurement:
-    options = ["--model", model.NAME, "--base-url", model_url, "--max-candidates", str(candidates)]
-    with served_portal() as portal:
-        with CpuRecorder(portal.pid) as cpu:
-            run = portal.command("run", task, *options, "--no-wait", **model.model_variables(model_url))
-            portal.wait_until_completed(run["id"])
-        rows = list(portal.rows(f"/api/v1/runs/{run['id']}/candidates/?ordering=number&limit=1000"))
-    proposed = rows[1:]  # less the seed
-    if len(proposed) != candidates:
-        raise RuntimeError(f"Skerry made {len(proposed)} of {candidates} candidates.")
-    return Measurement.of(
-        [datetime.fromisoformat(row["created_at"]).timestamp() for row in proposed],
-        cpu,
-        valid=sum(bool(row["valid"]) for row in proposed),
-        repeats=sum(row["repeat_of"] is not None for row in proposed),
-    )
+def run_skerry(
+    portal: ServedPortal, task: Path, candidates: int, *, latency: float = 0, in_flight: int = 0
+) -> Measurement:
+    options = ["--model", model.NAME, "--max-candidates", str(candidates), "--yes", "--no-wait"]
+    options += ["--concurrency", str(in_flight)] if in_flight else []
+    with model.loopback_model(latency) as url, CpuRecorder(*portal.pids) as usage:
+        run = portal.command("run", task, *options, **model.model_variables(url))
+        portal.wait_until_completed(run["id"])
+    rows = portal.rows(f"/api/v1/runs/{run['id']}/candidates/?ordering=number&limit=1000")
+    # A repeat or an unusable reply is not evaluated, and would flatter the rate.
+    scored = [
+        row["created_at"] for row in rows if row["number"] and row["valid"] and row["repeat_of"] is None
+    ]
+    if len(scored) < 0.95 * candidates:
+        raise RuntimeError(f"Skerry scored {len(scored)} of {candidates} candidates.")
+    return Measurement(sorted(datetime.fromisoformat(moment).timestamp() for moment in scored), usage)

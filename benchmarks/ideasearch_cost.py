@@ -64,7 +64,7 @@ def run_skerry(keys: Path, preset: str) -> Measurement:
 def _measured(engine: str, moments: list[float], cpu: CpuRecorder, wanted: int) -> Measurement:
     if len(moments) != wanted:
         raise RuntimeError(f"{engine} scored {len(moments)} of {wanted} candidates.")
-    return Measurement.of(moments, cpu, valid=wanted, repeats=0)
+    return Measurement(sorted(moments), cpu)
 
 
 @click.command(help=__doc__)
@@ -86,7 +86,7 @@ def main(candidates: list[str], only_skerry: bool) -> None:
             results = {name: run(keys, SIZES[count]) for name, run in engines.items()}
             for name, result in results.items():
                 ratio = result.cpu_ms / results["Skerry"].cpu_ms
-                table.add_row(count, name, f"{result.cpu_ms:.1f}", f"{result.rate:.1f}", f"{ratio:.1f}x")
+                table.add_row(count, name, f"{result.cpu_ms:.1f}", f"{result.rate():.1f}", f"{ratio:.1f}x")
     Console().print(table)
 
 

@@ -9,7 +9,7 @@ import platformdirs
 
 def peer_environment(package: str, version: str, *undeclared: str) -> Path:
     """Return the folder that holds the peer's commands."""
-    folder = platformdirs.user_cache_path("skerry") / "peers" / f"{package}-{version}"
+    folder = platformdirs.user_cache_path("skerry") / "peers" / "-".join([package, version, *undeclared])
     finished = folder / "installed"
     if not finished.exists():
         print(f"Installing {package} {version} in {folder}", file=sys.stderr)

@@ -12,6 +12,8 @@ from typing import Any, Self
 import numpy as np
 import psutil
 
+MEMORY_SECONDS = 3  # reading it walks every page table
+
 
 @contextlib.contextmanager
 def running(command: Sequence[str | Path], **options: Any) -> Iterator[subprocess.Popen[str]]:
@@ -62,10 +64,23 @@ def tree_cpu(root: psutil.Process) -> float:
     return seconds
 
 
-class CpuRecorder:
-    """Samples the CPU time of some trees, so that it can be read afterwards for any moment."""
+def tree_memory(*roots: psutil.Process) -> tuple[float, float]:
+    """MB in all, and without mapped files. Shared pages are split between those that share them."""
+    total = allocated = 0
+    for member in (member for root in roots for member in _family(root)):
+        with contextlib.suppress(OSError, IndexError):  # it has ended
+            text = Path(f"/proc/{member.pid}/smaps_rollup").read_text()
+            total += int(text.split("Pss:")[1].split()[0])
+            allocated += int(text.split("Pss_Anon:")[1].split()[0])
+    return total / 1024, allocated / 1024
 
-    def __init__(self, *pids: int, interval: float = 0.1) -> None:
+
+class CpuRecorder:
+    """Samples the CPU time of some trees, to be read afterwards for any moment, and their memory."""
+
+    def __init__(self, *pids: int, interval: float = 0.25) -> None:
+        self.memory: dict[float, float] = {}
+        self.allocated: dict[float, float] = {}
         self._roots = [psutil.Process(pid) for pid in pids]
         self._interval = interval
         self._moments: list[float] = []
@@ -93,4 +108,6 @@ class CpuRecorder:
 
     def _sample(self) -> None:
         self._seconds.append(sum(map(tree_cpu, self._roots)))
-        self._moments.append(time.time())
+        self._moments.append(now := time.time())
+        if now - next(reversed(self.memory), 0) > MEMORY_SECONDS:
+            self.memory[now], self.allocated[now] = tree_memory(*self._roots)

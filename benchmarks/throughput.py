@@ -1,59 +1,52 @@
 """How many candidates a second each engine gets through when the model answers at once.
 
-Both improve the same program, scored by the same evaluator, one after the other. Rates and CPU time run
-from the first candidate to the last. CPU is user and system time of the engine's whole process tree, without
-the model. Use an otherwise idle Linux machine.
+Both improve the same program, scored by the same evaluator, one after the other. Rates and CPU time run from
+the first candidate to the last. Each search is the first of a portal that has just started. The short one is
+the median of three.
 """
 
-from pathlib import Path
+import statistics
+from collections.abc import Iterator
+from functools import cache
 
-import click
-from rich.console import Console
-from rich.table import Table
+from benchmarks.engines import Measurement, run_openevolve, run_skerry
+from benchmarks.figures import Figure
+from benchmarks.served_portal import serving
+from benchmarks.stacks import installation
+from benchmarks.task_folders import SINE_FIT, long_fit
 
-from benchmarks.engines import OPENEVOLVE_VERSION, Measurement, run_openevolve, run_skerry
-from benchmarks.model import loopback_model
-
-TASK = Path(__file__).resolve().parent / "tasks" / "sine_fit"
-ENGINES = {"openevolve": run_openevolve, "skerry": run_skerry}
-TITLES = {"openevolve": f"OpenEvolve {OPENEVOLVE_VERSION}", "skerry": "Skerry"}
-ROWS = {
-    "candidates": "Candidates",
-    "rate": "Candidates/s, steady",
-    "late_rate": "Candidates/s, late half",
-    "cpu_ms": "CPU ms a candidate, steady",
-    "startup_cpu_seconds": "CPU s to start",
-    "valid_percent": "Valid, %",
-    "repeat_percent": "Repeats not evaluated, %",
-}
-COMPARED = ("rate", "late_rate", "cpu_ms", "startup_cpu_seconds")
+SHORT = 200
 
 
-def report(results: dict[str, Measurement]) -> Table:
-    table = Table("", *(TITLES[name] for name in results))
-    both = len(results) == len(ENGINES)
-    if both:
-        table.add_column("Skerry / OpenEvolve")
-    for field, label in ROWS.items():
-        values = {name: getattr(result, field) for name, result in results.items()}
-        cells = [f"{round(value, 1):,}" for value in values.values()]
-        if both and field in COMPARED:
-            cells.append(f"{values['skerry'] / values['openevolve']:.2f}x")
-        table.add_row(label, *cells)
-    return table
+@cache
+def _peer(candidates: int) -> tuple[Measurement, float, Measurement]:
+    short = statistics.median(run_openevolve(SINE_FIT, SHORT).rate() for _ in range(3))
+    with long_fit() as task:
+        return run_openevolve(SINE_FIT, candidates), short, run_openevolve(task, candidates)
 
 
-@click.command(help=__doc__)
-@click.option("--candidates", type=click.IntRange(min=100), default=2000, show_default=True)
-@click.option("--only", type=click.Choice(list(ENGINES)), help="Run one engine, for profiling.")
-def main(candidates: int, only: str | None) -> None:
-    results = {}
-    for name in [only] if only else ENGINES:
-        click.echo(f"Running {TITLES[name]}...", err=True)
-        with loopback_model() as url:
-            results[name] = ENGINES[name](TASK, url, candidates)
-    Console().print(report(results))
+def _rate(label: str, ours: float, theirs: float, times: float) -> Figure:
+    return Figure(label, ours, "/s", "more", peer="OpenEvolve", peer_value=theirs, target_ratio=times)
 
 
-if __name__ == "__main__":
-    main()
+def _cpu(label: str, ours: float, theirs: float, unit: str = "ms", target: float | None = None) -> Figure:
+    return Figure(label, ours, unit, target=target, peer="OpenEvolve", peer_value=theirs)
+
+
+def measure(stack: str, scale: float) -> Iterator[Figure]:
+    count = round(2000 * scale)
+    plain_peer, short_peer, long_peer = _peer(count)
+    with installation(stack) as installed, long_fit() as long_task:
+        searches = []
+        for task, candidates in [*[(SINE_FIT, SHORT)] * 3, (SINE_FIT, count), (long_task, count)]:
+            with serving(installed) as portal:
+                searches.append(run_skerry(portal, task, candidates))
+    *short, plain, long = searches
+    yield _rate(f"Instant model, {count:,} candidates", plain.rate(), plain_peer.rate(), 10)
+    yield _cpu("CPU for each", plain.cpu_ms, plain_peer.cpu_ms, target=8)
+    yield _cpu("CPU to start", *(it.usage.at(it.moments[0]) for it in (plain, plain_peer)), unit="s")
+    yield _rate(
+        f"Instant model, {SHORT} candidates", statistics.median(it.rate() for it in short), short_peer, 1.5
+    )
+    yield _rate("NumPy, SciPy and 1,000 lines", long.rate(), long_peer.rate(), 5)
+    yield _cpu("CPU for each, with 1,000 lines", long.cpu_ms, long_peer.cpu_ms)

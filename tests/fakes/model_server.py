@@ -105,6 +105,11 @@ def error(status, message, retry_after=None, code=None):
     )
 
 
+def log_normal_delays(median):
+    rng = random.Random(0)
+    return lambda: median * rng.lognormvariate(0, LATENCY_SIGMA)
+
+
 def main():
     parser = argparse.ArgumentParser(description="Serve the model 'stub' on loopback and print its URL.")
     parser.add_argument("--port", type=int, default=0)
@@ -113,8 +118,7 @@ def main():
     options = parser.parse_args()
     server = ModelServer(key=options.key, port=options.port, keep_requests=False)
     if options.latency:
-        rng = random.Random(0)
-        server.delay = lambda: options.latency * rng.lognormvariate(0, LATENCY_SIGMA)
+        server.delay = log_normal_delays(options.latency)
     with contextlib.suppress(KeyboardInterrupt), server:
         print(server.url, flush=True)
         threading.Event().wait()
