@@ -23,7 +23,7 @@ from runs.ingest.contract import layouts, readers
 from runs.ingest.folders import ArchiveFolder, DiskFolder, Folder
 from runs.ingest.layouts import check_size, find_runs, no_runs_in
 from runs.ingest.liveness import Liveness, Process
-from runs.ingest.mirrors import MirrorFolder
+from runs.ingest.mirror_folder import MirrorFolder
 from runs.ingest.models import DUE, Feed, Origin, Way
 from runs.recorder import recording
 

@@ -1,26 +1,24 @@
 """Files that `skerry ingest` sends, kept where any worker can read them."""
 
-import errno
-import io
 import os
 import uuid
 import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from pathlib import PurePosixPath
-from typing import IO, Annotated, Any
+from operator import attrgetter
+from typing import IO, Annotated
 
 from django.core.files import File
 from django.core.files.storage import default_storage
 from django.db import transaction
-from django.db.models import Count, QuerySet, Sum
+from django.db.models import Count, Max, QuerySet, Sum
 from pydantic import AfterValidator, BaseModel, Field, FiniteFloat
 
 from portal import limits
-from portal.bulk import slices
+from portal.bulk import insert, slices
 from portal.deleting import delete_stored
 from portal.errors import InvalidArgumentError
-from runs.ingest.folders import Entry, Folder, missing, sendable
+from runs.ingest.folders import sendable
 from runs.ingest.layouts import check_size
 from runs.ingest.models import MirroredFile, Origin, Piece
 
@@ -45,66 +43,6 @@ class Part(BaseModel, extra="forbid"):
     modified: FiniteFloat = 0
     stamp: str = Field("", max_length=200, pattern="^[ -~]*$")
     problem: str = Field("", max_length=500)
-
-
-class MirrorFolder(Folder):
-    def __init__(self, origin: Origin) -> None:
-        self._files = origin.files
-        self._listed: dict[str, dict[str, MirroredFile]] = {}
-
-    def children(self, path: str = "") -> dict[str, bool]:
-        self._listed[path] = {row.name: row for row in self._files.filter(parent=path)}
-        return {name: row.is_folder for name, row in self._listed[path].items()}
-
-    def _find(self, path: str) -> MirroredFile | None:
-        parent, _, name = path.rpartition("/")
-        if parent in self._listed:
-            return self._listed[parent].get(name)
-        return self._files.filter(parent=parent, name=name).first() if sendable(path) else None
-
-    def stat(self, path: str) -> Entry | None:
-        if not (row := self._find(path)):
-            return None
-        return Entry(path, row.size, row.modified, f"{row.identity}:{row.size}:{row.modified}", row.identity)
-
-    def open(self, path: str) -> IO[bytes]:
-        if not (row := self._find(path)):
-            raise missing()
-        if row.problem:
-            raise OSError(errno.EIO, row.problem)
-        return io.BufferedReader(_Pieces(row), min(row.size + 1, limits.MB))
-
-    def barrier(self, path: str) -> str:
-        return row.problem if (row := self._find(path)) else ""
-
-
-class _Pieces(io.RawIOBase):
-    def __init__(self, file: MirroredFile) -> None:
-        self._file, self._position = file, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._file.size)[whence]
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        if self._position >= self._file.size:
-            return 0
-        piece = self._file.pieces.filter(offset__lte=self._position).order_by("-offset").first()
-        if not piece:
-            raise OSError(errno.ESTALE, "it was replaced while it was being read")
-        within = self._position - piece.offset
-        with default_storage.open(piece.bundle) as bundle:
-            bundle.seek(piece.start + within)
-            data = bundle.read(min(len(buffer), piece.size - within))
-        buffer[: len(data)] = data
-        self._position += len(data)
-        return len(data)
 
 
 def receive(origin: Origin, parts: Sequence[Part], removed: Sequence[str], content: IO[bytes]) -> None:
@@ -136,15 +74,12 @@ def receive(origin: Origin, parts: Sequence[Part], removed: Sequence[str], conte
 
 
 def _rows_at(origin: Origin, paths: Iterable[str]) -> dict[str, MirroredFile]:
-    by_parent: dict[str, list[str]] = {}
-    for parent, _, name in (path.rpartition("/") for path in paths):
-        by_parent.setdefault(parent, []).append(name)
-    return {
-        str(row): row
-        for parent, names in by_parent.items()
-        for part in slices(names)
-        for row in origin.files.filter(parent=parent, name__in=part)
-    }
+    found = {}
+    for part in slices(paths, 100):
+        parents, _, names = map(set, zip(*(path.rpartition("/") for path in part), strict=True))
+        rows = origin.files.filter(parent__in=parents, name__in=names)
+        found |= {str(row): row for row in rows if str(row) in part}
+    return found
 
 
 def _delete(ids: list[int]) -> set[str]:
@@ -162,13 +97,11 @@ def _extend(
     for part in parts:
         parent, _, name = part.path.rpartition("/")
         if not (row := rows.get(part.path)):
-            row = rows[part.path] = MirroredFile(origin=origin, parent=parent, name=name)
+            row = rows[part.path] = MirroredFile(origin_id=origin.pk, parent=parent, name=name)
             row.identity = uuid.uuid4().hex
             new.append(row)
         if part.size:
-            pieces.append(
-                Piece(file=row, offset=row.size, size=part.size, bundle=bundle, start=content.tell())
-            )
+            pieces.append((row, row.size, part.size, bundle, content.tell()))
         for done in range(0, part.size, limits.MB):
             row.checksum = zlib.crc32(content.read(min(limits.MB, part.size - done)), row.checksum)
         if row.is_folder or (row.size, row.checksum) != (part.offset, part.checksum):
@@ -179,19 +112,27 @@ def _extend(
         row.modified, row.stamp, row.problem = part.modified, part.stamp, part.problem
         if row.pk:
             row.save()
-    MirroredFile.objects.bulk_create(new)
-    Piece.objects.bulk_create(pieces)
+    last = MirroredFile.objects.aggregate(last=Max("pk"))["last"] or 0
+    names = [field.attname for field in MirroredFile._meta.concrete_fields if not field.primary_key]
+    insert(MirroredFile, names, map(attrgetter(*names), new))
+    ids = dict(MirroredFile.objects.filter(pk__gt=last).values_list("identity", "pk"))
+    placed = [(row.pk or ids[row.identity], *place) for row, *place in pieces]
+    insert(Piece, ("file", "offset", "size", "bundle", "start"), placed)
 
 
 def _touch_folders(origin: Origin, paths: Sequence[str], modified: float | None) -> None:
-    changes = {
-        "identity": uuid.uuid4().hex,
-        "problem": "",
-        **({} if modified is None else {"modified": modified}),
-    }
-    for folder in {str(folder) for path in paths for folder in PurePosixPath(path).parents} - {"."}:
-        parent, _, name = folder.rpartition("/")
-        origin.files.update_or_create(parent=parent, name=name, defaults={"is_folder": True, **changes})
+    changes: dict[str, object] = {"is_folder": True, "identity": uuid.uuid4().hex, "problem": ""}
+    changes |= {} if modified is None else {"modified": modified}
+    folders = {path[:end] for path in paths for end, letter in enumerate(path) if letter == "/"}
+    MirroredFile.objects.bulk_create(
+        [
+            MirroredFile(origin_id=origin.pk, parent=parent, name=name, **changes)
+            for parent, _, name in (folder.rpartition("/") for folder in folders)
+        ],
+        update_conflicts=True,
+        unique_fields=["origin", "parent", "name"],
+        update_fields=list(changes),
+    )
 
 
 def files_of(origin: Origin) -> QuerySet[MirroredFile]:
