@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
 from django.db.models import F
@@ -70,7 +71,9 @@ def preview_continue(run: Run, actor: User, values: dict[str, Any]) -> Preview:
 
 
 def extend(recorder: Recorder, actor: User, values: dict[str, Any]) -> None:
-    ordering("continue", own_key_only=True)(recorder, actor, values)
+    ended_at = recorder.run.ended_at
+    order = values["order"] | {"ended_at": ended_at and ended_at.isoformat()}
+    ordering("continue", own_key_only=True)(recorder, actor, {"order": order})
     recorder.set_state(RunState.QUEUED, f"Continuing for {values['iterations']} more iterations.")
 
 
@@ -102,6 +105,8 @@ class Continue(Errand, kind="continue"):
     def give_up(self, recorder: Recorder, error: SkerryError) -> None:
         super().give_up(recorder, error)
         recorder.set_state(RunState.COMPLETED, "It stays completed.")
+        if ended_at := self.order.details.get("ended_at"):  # a new end would be told as news
+            recorder.run.ended_at = datetime.fromisoformat(ended_at)
 
 
 class Cancel(Errand, kind="cancel"):

@@ -70,3 +70,18 @@ def test_home_measures_a_run_in_iterations_and_credits(desk):
     [shown] = desk.get("home/")["running"]
     assert (shown["headline"], shown["done"], shown["spend"]) == ("Iteration 4 of 10", 0.4, "1,000 credits")
     assert shown["seconds_left"] > 0
+
+
+def test_a_refused_continuation_is_not_a_second_finish(desk, cloud):
+    experiment = desk.started()
+    sweep()
+    experiment.complete(finds=1)
+    desk.poll()
+    assert sweep() == ["finished"]
+    ended_at = Run.objects.get().ended_at
+    cloud.fail("ContinueExperiment", "StartExperimentExpNumOverLimit")
+
+    assert desk.act("continue", iterations=10, confirm=True)["error_type"] == "API_ERROR"
+
+    assert sweep() == ["finished"]
+    assert Run.objects.get().ended_at == ended_at
