@@ -73,7 +73,7 @@ def _credits(amount: float | None) -> str | None:
 
 
 def headline(run: Run) -> str:
-    experiment = experiment_of(run)
+    experiment = run.famou
     if experiment.iteration is None or not experiment.max_iterations:
         return ""
     return f"Iteration {experiment.iteration:,} of {experiment.max_iterations:,}"

@@ -17,7 +17,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from portal.templatetags.portal import duration
-from runs.alerts.models import STOPPAGES, Kind, Watch
+from runs.alerts.models import STOPPAGES, Alert, Kind, Watch
 from runs.alerts.raising import raise_alert
 from runs.alerts.registries import Trouble
 from runs.models import ACTIVE, ENDED, Candidate, Run, RunState
@@ -29,6 +29,7 @@ logger = logging.getLogger(__name__)
 RECENT = timedelta(minutes=10)
 BETWEEN_BESTS = timedelta(minutes=10)
 TICK_SECONDS = 60
+RUNS_AT_ONCE = 20
 SLOWER_THAN_EVER = 3
 
 
@@ -37,11 +38,9 @@ def stall_seconds() -> int:
 
 
 def sweep() -> None:
-    for run_id in _changed().all():
-        try:
-            _look(run_id)
-        except Exception:  # one run must not silence the others
-            logger.exception("Could not watch run %s", run_id)
+    changed = list(_changed().all())
+    for first in range(0, len(changed), RUNS_AT_ONCE):
+        _look_at(changed[first : first + RUNS_AT_ONCE])
     # Silence is counted in ticks, so that a night with the portal down or asleep stalls nothing.
     due = _at_work().filter(ticked_at__lte=timezone.now() - timedelta(seconds=TICK_SECONDS))
     if due.exists():
@@ -70,11 +69,22 @@ def _changed() -> "QuerySet[Run, int]":
 
 
 @transaction.atomic
-def _look(run_id: int) -> None:
-    if not (run := Run.objects.select_for_update().filter(pk=run_id, deleted=False).first()):
-        return
-    watch = Watch.objects.filter(run=run).first() or Watch(run=run, best_score=run.best_score)
-    _close_stoppages(run)
+def _look_at(run_ids: list[int]) -> None:
+    # One that is being written is left to the next sweep: waiting for it would hold up the others' writers.
+    runs = Run.objects.select_for_update(skip_locked=True).filter(deleted=False).in_bulk(run_ids)
+    watches = Watch.objects.in_bulk(runs)
+    stopped = set(_stoppages().filter(run__in=run_ids).values_list("run", flat=True))
+    for run in runs.values():
+        try:
+            with transaction.atomic():
+                if run.pk in stopped:
+                    _close_stoppages(run)
+                _look(run, watches.get(run.pk) or Watch(run=run, best_score=run.best_score))
+        except Exception:  # one run must not silence the others
+            logger.exception("Could not watch run %s", run.pk)
+
+
+def _look(run: Run, watch: Watch) -> None:
     if run.state in ENDED:
         if not watch.is_over or watch.ended_at != run.ended_at:
             _tell_end(run)
@@ -86,8 +96,12 @@ def _look(run_id: int) -> None:
     watch.save()
 
 
+def _stoppages() -> QuerySet[Alert]:
+    return Alert.objects.filter(is_open=True, kind__in=STOPPAGES)
+
+
 def _close_stoppages(run: Run) -> None:
-    stoppages = run.alerts.filter(is_open=True, kind__in=STOPPAGES)
+    stoppages = _stoppages().filter(run=run)
     if run.state in {*ACTIVE, RunState.CANCELLED}:
         stoppages.update(is_open=False)
     elif run.paced_at:  # it may have gone on and stopped again since the last look
