@@ -1,5 +1,7 @@
 """Loads Django for the commands that act on this machine."""
 
+import gc
+import multiprocessing
 import os
 from typing import TYPE_CHECKING
 
@@ -15,6 +17,8 @@ VENDOR_VARIABLES = ("OPENAI_", "FAMOU_", "MAGNUS_")
 
 
 def load_django() -> None:
+    # At the default, looking for cycles takes a sixth of a start, and of a large import.
+    gc.set_threshold(50_000)
     import django
     from django.core.exceptions import ImproperlyConfigured
 
@@ -38,7 +42,6 @@ def forget_foreign_variables() -> None:
 def prepare() -> "User":
     """Load Django, bring the database up to date, and return the operator, whose token file is then valid."""
     load_django()
-    from django.core.management import call_command
     from django.db import OperationalError, connection
     from django.db.migrations.executor import MigrationExecutor
 
@@ -50,7 +53,20 @@ def prepare() -> "User":
         except OperationalError as error:
             raise NetworkError(f"The database cannot be opened: {error}") from error
         if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-            call_command("migrate", verbosity=0)
+            _migrate()
         operator = accounts.operator()
         accounts.ensure_token_file(operator)
     return operator
+
+
+def _migrate() -> None:
+    """In a child: it leaves gaps all over memory, and each worker would copy every page that it filled."""
+    from django.core.management import call_command
+    from django.db import connection
+
+    connection.close()
+    child = multiprocessing.get_context("fork").Process(target=lambda: call_command("migrate", verbosity=0))
+    child.start()
+    child.join()
+    if child.exitcode:
+        raise NetworkError("The database could not be brought up to date. The reason is above.")

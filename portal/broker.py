@@ -1,8 +1,16 @@
-"""The broker that needs no server: kombu's filesystem transport, made safe for several processes."""
+"""The broker that needs no server: kombu's filesystem transport, made safe for several processes.
 
+Each queue has a bell, a named pipe that its consumers wait on, so that they need not keep listing the folder.
+"""
+
+import contextlib
+import os
 import time
 import uuid
+from functools import cache
+from multiprocessing.connection import wait
 from pathlib import Path
+from queue import Empty
 from typing import Any
 
 from django.conf import settings
@@ -10,6 +18,8 @@ from kombu.transport import filesystem
 from kombu.utils.json import dumps
 
 from portal.home import home
+
+QUIET_SECONDS = 1  # between two looks with no ring, in case another consumer silenced it
 
 
 class Channel(filesystem.Channel):
@@ -19,10 +29,40 @@ class Channel(filesystem.Channel):
         draft = path.with_suffix(".draft")
         draft.write_text(dumps(payload))
         draft.rename(path)
+        with contextlib.suppress(OSError):  # nobody listens, or it is ringing already
+            bell = os.open(self.bell_path(queue), os.O_WRONLY | os.O_NONBLOCK)
+            try:
+                os.write(bell, b"!")
+            finally:
+                os.close(bell)
+
+    def bell_path(self, queue: str) -> Path:
+        return Path(self.control_folder, f"{queue}.bell")
 
 
 class Transport(filesystem.Transport):
     Channel = Channel
+
+    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+        """Deliver one message, or wait until it is worth calling again."""
+        ready = [channel for channel in self.channels if channel.qos.can_consume()]
+        queues = [(channel, queue) for channel in ready for queue in channel._active_queues]
+        bells = [_bell(channel.bell_path(queue)) for channel, queue in queues]
+        try:
+            self.cycle.get(self._deliver, timeout=timeout)
+        except Empty:
+            # With no bell, this consumer has all that it can hold, and nothing rings when it has room again.
+            seconds = QUIET_SECONDS if bells else self.polling_interval
+            for bell in wait(bells, seconds if timeout is None else min(seconds, timeout)):
+                with contextlib.suppress(BlockingIOError):
+                    os.read(bell, 65536)
+
+
+@cache
+def _bell(path: Path) -> int:
+    with contextlib.suppress(FileExistsError):
+        os.mkfifo(path)
+    return os.open(path, os.O_RDWR | os.O_NONBLOCK)  # as a writer too, or it would read as closed
 
 
 def celery_settings() -> dict[str, Any]:
@@ -41,7 +81,7 @@ def celery_settings() -> dict[str, Any]:
             # Claiming a message is a rename, which is atomic only within one filesystem.
             "store_processed": True,
             "processed_folder": str(_folder("delivered")),
-            "polling_interval": 0.05,
+            "polling_interval": 0.02,
         },
     }
 

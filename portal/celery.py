@@ -1,5 +1,6 @@
 """The Celery app. Wanted work is always a row; a message only says that it is worth looking now."""
 
+import sys
 from enum import StrEnum
 from functools import partial
 
@@ -24,10 +25,12 @@ app.add_defaults(broker.celery_settings)
 app.conf.update(
     task_default_queue=Queue.CONTROL.value,
     task_ignore_result=True,
+    # Or Celery reconnects for every task. portal.programs applies Django's own rules instead.
+    CELERY_DB_REUSE_MAX=sys.maxsize,
     worker_enable_remote_control=False,
     worker_hijack_root_logger=False,
     worker_redirect_stdouts=False,
-    beat_scheduler="celery.beat:Scheduler",  # keeps no file
+    beat_scheduler="portal.scheduler:Scheduler",
     beat_schedule={"sweep": {"task": "portal.sweep", "schedule": SWEEP_SECONDS, "options": {"expires": 30}}},
 )
 app.set_default()

@@ -1,37 +1,35 @@
 """The processes of a portal: web server, scheduler, and a Celery worker for each queue."""
 
-import contextlib
 import os
 import socket
+import threading
 import warnings
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cache, partial
+from importlib import import_module
 from typing import Any
 
 from celery import signals
 from celery.exceptions import SecurityWarning
 from django.conf import settings
 from django.core.wsgi import get_wsgi_application
-from django.db import Error as DatabaseError
 from django.db import close_old_connections
 from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
 
-from portal import carrier, housekeeping, leases
-from portal.celery import SCHEDULER_LEASE, Queue, app, labelled_queue
+from portal import carrier, housekeeping
+from portal.celery import Queue, app, labelled_queue
 from portal.workers import beat_forever, evaluation_slots
 
 Programs = dict[str, Callable[[], None]]
 
 
 def workers(queues: Iterable[Queue]) -> Programs:
-    app.loader.import_default_modules()  # once, before the fork
+    _load_celery()
     chosen = list(queues)
     listeners: Programs = {f"{queue} worker": partial(_work, queue) for queue in chosen}
-    heartbeat = partial(beat_forever, chosen, settings.WORKER_LABELS)
-    upkeep: Programs = {"heartbeat": heartbeat, "housekeeping": housekeeping.tidy_forever}
-    return {**upkeep, **listeners} if chosen else {}
+    return {"heartbeat": partial(_keep_up, chosen), **listeners} if chosen else {}
 
 
 def web(listener: socket.socket, processes: int = 1) -> Programs:
@@ -40,11 +38,28 @@ def web(listener: socket.socket, processes: int = 1) -> Programs:
 
 
 def scheduler() -> Programs:
+    _load_celery()
     return {"scheduler": _schedule}
 
 
 def whole_portal(listener: socket.socket, queues: Iterable[Queue] = Queue) -> Programs:
     return web(listener) | scheduler() | workers(queues)
+
+
+@cache
+def _load_celery() -> None:
+    """Once, before the fork, where each process would otherwise do so and keep a copy."""
+    app.loader.import_default_modules()
+    app.finalize()
+    for part in ("Worker", "Beat", "amqp", "backend", "events", "log"):
+        getattr(app, part)
+    for module in ("concurrency.prefork", "worker.components", "worker.consumer", "worker.strategy"):
+        import_module(f"celery.{module}")
+
+
+def _keep_up(queues: list[Queue]) -> None:
+    threading.Thread(target=housekeeping.tidy_forever, name="housekeeping", daemon=True).start()
+    beat_forever(queues, settings.WORKER_LABELS)
 
 
 def _work(queue: Queue) -> None:
@@ -57,6 +72,7 @@ def _work(queue: Queue) -> None:
     warnings.filterwarnings("ignore", category=SecurityWarning)  # about pickle as root; messages are JSON
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Celery announces its shutdown there; logs go to stderr
     housekeeping.keep_scratch_at_home()
+    signals.task_prerun.connect(close_old_connections)
     labels = settings.WORKER_LABELS if queue == Queue.EVALUATE else []
     app.Worker(
         hostname=f"{queue}.{os.getpid()}@{socket.gethostname()}",
@@ -74,16 +90,7 @@ def _work(queue: Queue) -> None:
 
 
 def _schedule() -> None:
-    signals.after_task_publish.connect(_show_scheduler_alive)
-    app.send_task("portal.sweep")  # the first scheduled one is a whole interval away
     app.Beat(quiet=True).run()
-
-
-def _show_scheduler_alive(**_: Any) -> None:
-    """For `skerry doctor`. The lease keeps nobody out: a second scheduler does no harm."""
-    with contextlib.suppress(DatabaseError):
-        close_old_connections()
-        leases.show_alive(f"{SCHEDULER_LEASE}{socket.gethostname()}")
 
 
 @signals.setup_logging.connect

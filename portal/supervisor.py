@@ -9,7 +9,8 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Mapping
-from multiprocessing.connection import wait
+from functools import cache
+from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
@@ -38,7 +39,6 @@ def supervise(
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # respect nohup
             signal.signal(number, lambda received, frame: stopping.append(received))
     gc.freeze()  # lets the children share the memory of everything imported so far
-    gc.set_threshold(50_000)  # at the default, looking for cycles takes a sixth of a large import
     children: dict[str, BaseProcess] = {}
     try:
         for name, program in programs.items():
@@ -63,24 +63,31 @@ def _fork(name: str, program: Callable[[], None]) -> BaseProcess:
     with contextlib.suppress(DatabaseError):  # the leases expire by themselves
         leases.drop_orphans()
     connections.close_all()
-    child = multiprocessing.get_context("fork").Process(target=_run_child, args=[program], name=name)
+    context = multiprocessing.get_context("fork")
+    child = context.Process(target=_run_child, args=[program, *_lifeline()], name=name)
     child.start()
     return child
 
 
-def _run_child(program: Callable[[], None]) -> None:
+@cache
+def _lifeline() -> tuple[Connection, Connection]:
+    """A pipe whose writing end only the supervisor holds, so that its children hear it die."""
+    return multiprocessing.Pipe(duplex=False)
+
+
+def _run_child(program: Callable[[], None], lifeline: Connection, supervisors_end: Connection) -> None:
+    supervisors_end.close()
     os.setsid()  # Ctrl-C reaches the supervisor alone
     with contextlib.suppress(OSError):  # Linux shows the name in `top` and `ps -e`
         Path("/proc/self/comm").write_text(multiprocessing.current_process().name)
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_DFL)
-    threading.Thread(target=_die_with, args=[os.getppid()], daemon=True).start()
+    threading.Thread(target=_die_with_supervisor, args=[lifeline], daemon=True).start()
     program()
 
 
-def _die_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.25)
+def _die_with_supervisor(lifeline: Connection) -> None:
+    wait([lifeline])
     os.killpg(0, signal.SIGKILL)
 
 

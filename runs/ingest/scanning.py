@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import timedelta
+from functools import cache
 from pathlib import Path
 
 from django.db.models import F, Q, QuerySet
@@ -29,9 +30,18 @@ def want(origins: QuerySet[Origin], **changes: object) -> None:
         nudge(Queue.INGEST, "ingest.drain")
 
 
+@cache  # building it costs more than running it
+def _followed() -> QuerySet[Feed]:
+    return Feed.objects.filter(way=Way.FOLDER, followed=True)
+
+
+def follows_a_folder() -> bool:
+    return _followed().exists()
+
+
 def scan() -> None:
     """Called every second. It looks at the runs that may be live, and now and then at everything."""
-    feeds = Feed.objects.filter(way=Way.FOLDER, followed=True)
+    feeds = _followed()
     for feed in feeds.all():
         with leases.hold(f"ingest-look:{feed.pk}") as lease:
             if lease:

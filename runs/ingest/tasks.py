@@ -2,7 +2,7 @@ from portal.celery import app
 from runs.ingest import draining, scanning
 
 
-@app.task(name="ingest.scan")
+@app.task(name="ingest.scan", is_wanted=staticmethod(scanning.follows_a_folder))
 def scan() -> None:
     scanning.scan()
 
