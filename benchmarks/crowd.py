@@ -1,7 +1,7 @@
 """Many searches at once on one portal, each with a viewer who polls its page as a browser does.
 
-Exits with 1 if a search stands still for a whole window, if a request fails, or if the portal logs an error
-such as "database is locked". The model and the viewers run on the same machine.
+Each of 50 searches keeps 4 calls in flight to a model that takes 5 s. A failed request, or an error in the
+log such as "database is locked", fails the case. The model and the viewers run on the same machine.
 """
 
 import asyncio
@@ -10,21 +10,23 @@ import itertools
 import random
 import re
 import statistics
-import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import aiohttp
-import click
 import psutil
 
 from benchmarks import model
+from benchmarks.figures import Figure
 from benchmarks.processes import tree_cpu
-from benchmarks.served_portal import ServedPortal, served_portal
+from benchmarks.served_portal import ServedPortal, serving
+from benchmarks.stacks import installation
 
 TASK = Path(__file__).resolve().parent / "tasks" / "sine_fit"
 POLL_SECONDS = 1
-WINDOW_SECONDS = 20
+SEARCHES, CONCURRENCY, LATENCY_SECONDS = 50, 4, 5
+WINDOWS, WINDOW_SECONDS = 2, 20
 
 
 class Viewers:
@@ -48,22 +50,16 @@ class Viewers:
             await asyncio.sleep(POLL_SECONDS)
 
 
-def cpu_by_program(portal: ServedPortal) -> dict[str, float]:
-    return {program.name(): tree_cpu(program) for program in psutil.Process(portal.pid).children()}
-
-
-def launch(portal: ServedPortal, url: str, count: int, concurrency: int) -> list[int]:
+def launch(portal: ServedPortal, url: str, count: int) -> list[int]:
     portal.command("run", TASK, "--model", "tuner", "--max-candidates", "1")
     [experiment] = portal.rows("/api/v1/experiments/")
-    options = {"model": model.NAME, "base_url": url, "api_key": model.KEY, "concurrency": concurrency}
+    options = {"model": model.NAME, "base_url": url, "api_key": model.KEY, "concurrency": CONCURRENCY}
     options |= {"max_candidates": 100_000, "confirm": True}
     path = f"/api/v1/experiments/{experiment['id']}/launch/"
     return [portal.api.post(path, json=options).raise_for_status().json()["id"] for _ in range(count)]
 
 
-async def observe(
-    portal: ServedPortal, runs: list[int], viewers: int, windows: int
-) -> tuple[Viewers, list[list[int]]]:
+async def observe(portal: ServedPortal, runs: list[int]) -> tuple[Viewers, list[list[int]]]:
     """The viewers' record, and each search's count of candidates at each window's edge."""
 
     def counts() -> list[int]:
@@ -72,10 +68,9 @@ async def observe(
     crowd, jar = Viewers(), aiohttp.CookieJar(unsafe=True)  # which only means: for an IP address too
     async with aiohttp.ClientSession(str(portal.api.base_url), cookie_jar=jar) as browser:
         (await browser.get(portal.command("sign-in")["url"])).raise_for_status()
-        watched = itertools.islice(itertools.cycle(runs), viewers)
-        tasks = [asyncio.create_task(crowd.watch(browser, run)) for run in watched]
+        tasks = [asyncio.create_task(crowd.watch(browser, run)) for run in runs]
         edges = [await asyncio.to_thread(counts)]
-        for _ in range(windows):
+        for _ in range(WINDOWS):
             await asyncio.sleep(WINDOW_SECONDS)
             edges.append(await asyncio.to_thread(counts))
         for task in tasks:
@@ -83,35 +78,27 @@ async def observe(
     return crowd, edges
 
 
-@click.command(help=__doc__)
-@click.option("--searches", type=click.IntRange(1), default=50, show_default=True)
-@click.option("--viewers", type=click.IntRange(1), default=50, show_default=True)
-@click.option("--concurrency", default=4, show_default=True, help="Each search's model calls at once.")
-@click.option("--latency", default=5.0, show_default=True, help="The model's median, in seconds.")
-@click.option("--windows", type=click.IntRange(1), default=6, show_default=True, help="Of 20 s each.")
-def main(searches: int, viewers: int, concurrency: int, latency: float, windows: int) -> None:
-    with model.loopback_model(latency) as url, served_portal() as portal:
-        runs = launch(portal, url, searches, concurrency)
-        began, before = time.monotonic(), cpu_by_program(portal)
-        crowd, edges = asyncio.run(observe(portal, runs, viewers, windows))
-        seconds, cpu = time.monotonic() - began, cpu_by_program(portal)
-        cores = {name: round((cpu[name] - before[name]) / seconds, 2) for name in cpu}
-        log = Path(portal.environment["SKERRY_HOME"]).with_name("serve.log").read_text()
+def measure(stack: str, scale: float) -> Iterator[Figure]:
+    count = max(1, round(SEARCHES * scale))
+    with (
+        model.loopback_model(LATENCY_SECONDS) as url,
+        installation(stack) as installed,
+        serving(installed) as portal,
+    ):
+        runs = launch(portal, url, count)
+        roots = [psutil.Process(pid) for pid in portal.pids]
+        began, before = time.monotonic(), sum(map(tree_cpu, roots))
+        crowd, edges = asyncio.run(observe(portal, runs))
+        seconds, cpu = time.monotonic() - began, sum(map(tree_cpu, roots)) - before
+        log = (installed.folder / "serve.log").read_text()
+    if errors := [line for line in log.splitlines() if " ERROR " in line or "database is locked" in line]:
+        raise RuntimeError("The portal logged errors:\n" + "\n".join(errors[:10]))
+    if crowd.answers.keys() - {200, 204}:
+        raise RuntimeError(f"Some polls failed: {dict(crowd.answers)}")
     gains = [b - a for before, after in itertools.pairwise(edges) for a, b in zip(before, after, strict=True)]
-    each = sorted(b - a for a, b in zip(edges[0], edges[-1], strict=True))
     cuts = statistics.quantiles(crowd.seconds, n=100)
-    errors = [line for line in log.splitlines() if " ERROR " in line or "database is locked" in line]
-    click.echo(
-        f"{searches} searches made {sum(each):,} candidates in {seconds:.0f} s, "
-        f"from {each[0]} to {each[-1]} each.\n"
-        f"The least that one made in a window: {min(gains)}.\n"
-        f"{viewers} viewers' answers: {dict(crowd.answers)}, in {cuts[49] * 1000:.0f} ms at the median "
-        f"and {cuts[98] * 1000:.0f} ms at the 99th percentile.\n"
-        f"Cores used: {cores}.\nErrors in its log: {len(errors)}."
-    )
-    click.echo("\n".join(errors[:10]))
-    sys.exit(bool(errors or not min(gains) or crowd.answers.keys() - {200, 204}))
-
-
-if __name__ == "__main__":
-    main()
+    yield Figure(f"{count} searches, each with a viewer: candidates", sum(gains) / seconds, "/s", "more")
+    yield Figure(f"The fewest that one made in {WINDOW_SECONDS} s", min(gains), "", "more", target=1)
+    yield Figure("A viewer's poll, median", 1000 * cuts[49], "ms")
+    yield Figure("A viewer's poll, p95", 1000 * cuts[94], "ms")
+    yield Figure("The whole stack, of a core", 100 * cpu / seconds, "%")

@@ -1,56 +1,63 @@
-"""What it costs to follow many running Famou experiments, and whether each is polled on time.
+"""What it costs to follow 1,000 running Famou experiments, and whether each is polled on time.
 
-Each experiment makes an iteration, with a new program on its leaderboard, as often as --iteration-seconds
-says. CPU is user and system time of the whole portal, idle workers included, without the loopback Famou.
+Each makes an iteration, with a new program on its leaderboard, every 75 s. A poll is due every 30 s, give or
+take a tenth and a sweep. CPU is that of the whole stack, idle workers included, without the loopback Famou.
 """
 
 import itertools
 import statistics
 import time
 from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
-import click
 import psutil
 
+from benchmarks.figures import Figure
 from benchmarks.processes import tree_cpu
 from benchmarks.served_portal import served_portal
 from tests.fakes.famou import Famou
 
 CONFIG = "evolve_config: {max_iterations: 1000}"
+EXPERIMENTS = 1000
+ITERATION_SECONDS = 75
+SETTLING_SECONDS, SECONDS = 10, 60
 
 
-@click.command(help=__doc__)
-@click.option("--experiments", type=click.IntRange(1), default=1000, show_default=True)
-@click.option("--seconds", type=click.IntRange(45), default=120, show_default=True)
-@click.option("--iteration-seconds", type=click.FloatRange(1), default=75, show_default=True)
-def main(experiments: int, seconds: int, iteration_seconds: float) -> None:
-    with Famou() as cloud, served_portal() as portal:
+def measure(stack: str, scale: float) -> Iterator[Figure]:
+    count = max(1, round(EXPERIMENTS * scale))
+    with Famou() as cloud, served_portal(stack) as portal:
         fields = {"kind": "famou", "name": "Loopback", "address": cloud.url, "key": cloud.key}
         portal.api.post("/api/v1/connections/", json=fields).raise_for_status()
-        going = [cloud.start_elsewhere(f"e{number}", CONFIG) for number in range(experiments)]
-        click.echo(f"Adopting {experiments:,} experiments...", err=True)
-        for experiment in going:
-            portal.api.post("/api/v1/famou/adopt/", json={"exp_id": experiment.id}).raise_for_status()
+        going = [cloud.start_elsewhere(f"e{number}", CONFIG) for number in range(count)]
+        with ThreadPoolExecutor(8) as pool:
+            adopt = partial(portal.api.post, "/api/v1/famou/adopt/")
+            for reply in pool.map(lambda experiment: adopt(json={"exp_id": experiment.id}), going):
+                reply.raise_for_status()
+        turns = enumerate(itertools.cycle(going), 1)
 
-        root = psutil.Process(portal.pid)
-        began, cpu_before = time.time(), tree_cpu(root)
-        for step, experiment in enumerate(itertools.cycle(going), 1):
-            due = step * iteration_seconds / experiments
-            time.sleep(max(0, began + min(due, seconds) - time.time()))
-            if due > seconds:
-                break
-            experiment.found(f"x = {step}\n", step)
-        ended, cpu = time.time(), tree_cpu(root) - cpu_before
+        def iterate_for(seconds: float) -> None:
+            start, steps = time.time(), max(1, round(seconds * count / ITERATION_SECONDS))
+            for step in range(1, steps + 1):
+                number, experiment = next(turns)
+                experiment.found(f"x = {number}\n", number)
+                time.sleep(max(0, start + seconds * step / steps - time.time()))
+
+        roots = [psutil.Process(pid) for pid in portal.pids]
+        iterate_for(SETTLING_SECONDS)
+        began, cpu_before = time.time(), sum(map(tree_cpu, roots))
+        iterate_for(SECONDS)
+        ended, cpu = time.time(), sum(map(tree_cpu, roots)) - cpu_before
+        recorded = sum(run["candidates"] for run in portal.rows("/api/v1/runs/?limit=1000"))
 
     polls = defaultdict(list)
     for call in cloud.made("GetExperiment"):
         polls[call.body["expId"]].append(call.at)
+    if len(polls) != count or recorded < (SECONDS - 30) * count // ITERATION_SECONDS:
+        raise RuntimeError(f"{len(polls)} experiments were polled, and {recorded} programs recorded.")
     gaps = [b - a for times in polls.values() for a, b in itertools.pairwise(times) if b > began]
     longest = max(*gaps, *(ended - times[-1] for times in polls.values()))
-    click.echo(f"Polls: {len(gaps):,}, of {len(polls):,} experiments in {ended - began:.0f} s")
-    click.echo(f"Seconds between polls: median {statistics.median(gaps):.1f}, longest {longest:.1f}")
-    click.echo(f"CPU: {100 * cpu / (ended - began):.1f}% of one core")
-
-
-if __name__ == "__main__":
-    main()
+    yield Figure(f"Following {count:,} experiments, of a core", 100 * cpu / (ended - began), "%", target=25)
+    yield Figure("Between two polls of one, median", statistics.median(gaps), "s")
+    yield Figure("Between two polls of one, longest", longest, "s", target=45)

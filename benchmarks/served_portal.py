@@ -21,11 +21,12 @@ START_SECONDS = 120
 
 
 class ServedPortal:
-    def __init__(self, pid: int, installed: Installation, api: httpx.Client) -> None:
+    def __init__(self, pid: int, installed: Installation, api: httpx.Client, ready_seconds: float) -> None:
         self.pid = pid
         self.pids = [pid, *installed.server_pids]
         self.environment = installed.environment
         self.api = api
+        self.ready_seconds = ready_seconds
 
     def command(self, *arguments: str | Path, **variables: str) -> Any:
         """Run `skerry ... --json` and return its data."""
@@ -62,6 +63,7 @@ def served_portal(stack: str = "embedded", **variables: str) -> Iterator[ServedP
 def serving(installed: Installation) -> Iterator[ServedPortal]:
     port, log = free_port(), installed.folder / "serve.log"
     serve: list[str | Path] = [SKERRY, "serve", "--port", str(port)]
+    began = time.monotonic()
     with (
         log.open("w") as output,
         running(serve, env=installed.environment, stdout=output, stderr=output) as server,
@@ -69,7 +71,7 @@ def serving(installed: Installation) -> Iterator[ServedPortal]:
     ):
         if not _comes_up(server, api):
             raise RuntimeError(f"skerry serve did not start:\n{log.read_text()}")
-        portal = ServedPortal(server.pid, installed, api)
+        portal = ServedPortal(server.pid, installed, api, time.monotonic() - began)
         api.headers["Authorization"] = f"Bearer {portal.command('token')['token']}"
         yield portal
 
@@ -80,5 +82,5 @@ def _comes_up(server: subprocess.Popen[str], api: httpx.Client) -> bool:
         with contextlib.suppress(httpx.TransportError):
             if api.get("/healthz").is_success:
                 return True
-        time.sleep(0.2)
+        time.sleep(0.05)
     return False
