@@ -37,10 +37,11 @@ def _sine_fit_with(files: dict[str, str]) -> Iterator[Path]:
 
 def long_fit() -> contextlib.AbstractContextManager[Path]:
     """A program of 1,000 lines, all open to change, and an evaluator that imports NumPy and SciPy."""
-    count = 125
+    count = 143
     terms = "".join(_TERM.format(number=n, centre=4 * n / count - 2) for n in range(count))
     total = " + ".join(f"term_{n}(x)" for n in range(0, count, 10))
-    program = f"# EVOLVE-BLOCK-START{terms}\ndef approximate(x):\n    return 0.5 * x + {total}\n# EVOLVE-BLOCK-END\n"
+    block = f"{terms}\ndef approximate(x):\n    return 0.5 * x + {total}\n"
+    program = f"# EVOLVE-BLOCK-START{block}# EVOLVE-BLOCK-END\n"
     given = {name: (TASKS / "long_fit" / name).read_text() for name in ("evaluator.py", "requirements.txt")}
     return _sine_fit_with({"init.py": program, **given})
 

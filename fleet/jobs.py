@@ -102,11 +102,8 @@ def hand_over(
     first = _next_up(["", *settings.WORKER_LABELS], count=take + 1, **only)
     if not first:
         return []
-    batch = (
-        [job for job in first if job.evaluator_id == like][:take]
-        if first[0].evaluator_id == like
-        else first[:1]
-    )
+    warm = [job for job in first if job.evaluator_id == like and not job.is_fresh]
+    batch = warm[:take] if first[0] in warm else first[:1]  # none should wait for another's sandbox to start
     bulk.update(Job, ["lease"], [(lease.pk, job.pk) for job in batch])
     if len(first) > len(batch) or only:
         wake_a_worker()

@@ -1,11 +1,12 @@
 """A place to evaluate one experiment's candidates, one after another."""
 
 import contextlib
+import functools
 import json
 import os
 import re
 import secrets
-import selectors
+import select
 import shutil
 import subprocess
 import sys
@@ -110,13 +111,13 @@ class Slot:
         with contextlib.suppress(BrokenPipeError):
             requests.write(json.dumps(request).encode() + b"\n")
             requests.flush()
-        with selectors.PollSelector() as waiter:
-            waiter.register(replies, selectors.EVENT_READ)
-            while not waiter.select(1):
-                if cancelled():
-                    return {"error": "The evaluation was cancelled.", "seconds": time.monotonic() - began}
-                if time.monotonic() - began > 2 * request["seconds"] + _SPARE_SECONDS:
-                    return {"error": error, "seconds": time.monotonic() - began}
+        waiter = select.poll()
+        waiter.register(replies, select.POLLIN)
+        while not waiter.poll(1000):
+            if cancelled():
+                return {"error": "The evaluation was cancelled.", "seconds": time.monotonic() - began}
+            if time.monotonic() - began > 2 * request["seconds"] + _SPARE_SECONDS:
+                return {"error": error, "seconds": time.monotonic() - began}
         if (line := replies.readline()).endswith(b"\n"):
             return dict(json.loads(line))
         with contextlib.suppress(OSError):
@@ -203,6 +204,7 @@ class Slot:
         return _storable(_ACCIDENTS.sub("...", text))
 
 
+@functools.lru_cache(maxsize=256)
 def _stays_inside(name: str) -> bool:
     path = PurePosixPath(name)
     return bool(path.parts) and not path.is_absolute() and ".." not in path.parts and name == _storable(name)

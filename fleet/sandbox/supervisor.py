@@ -1,8 +1,10 @@
 """The process between a slot and its evaluator: it confines, enforces limits and cleans up.
 
-It runs no foreign code, and only its thread for the slot's files is confined. It reads requests on standard
-input, one JSON document a line, and answers each request on standard output. When the slot's
-process goes away, it ends everything below it.
+It runs no foreign code. It reads requests on standard input, one JSON document a line, and answers each on
+standard output. When the slot's process goes away, it ends everything below it.
+
+Once the evaluator is imported, Landlock keeps the main thread to the slot's files. What has to reach further,
+such as /proc, is handed to a second thread, which a quick evaluation never needs.
 """
 
 import contextlib
@@ -14,10 +16,11 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from fleet.sandbox import linux
 from fleet.sandbox.inheritance import UnforkableError, held_files
@@ -29,6 +32,8 @@ from portal.limits import MB
 
 if TYPE_CHECKING:
     from fleet.sandbox.broker import Broker
+
+T = TypeVar("T")
 
 LINUX = sys.platform == "linux"
 DIED = "The evaluator's process ended unexpectedly."
@@ -76,7 +81,8 @@ class Supervisor:
         self.confinement = None
         # Input cannot arrive during an evaluation, so either being readable means the caller has gone.
         self.lifelines = [sys.stdin.fileno()]
-        pristine, confine = Path(plan.folder), None
+        pristine = Path(plan.folder)
+        self.keep_to_slot: Callable[[], None] = lambda: None
         if LINUX:
             with contextlib.suppress(OSError):  # a fork of the caller may hold its pipe open
                 self.lifelines.append(linux.open_process(plan.caller))
@@ -89,7 +95,9 @@ class Supervisor:
                 linux.enter_namespaces()
                 pristine = Path(f"/proc/self/fd/{os.open(pristine, os.O_PATH)}")
             self.confinement = confinement.Confinement(plan)
-            confine = partial(confinement.keep_thread_to, plan.landlock, [*WRITABLE, IMPORTED], pristine)
+            self.keep_to_slot = partial(
+                confinement.keep_thread_to, plan.landlock, [*WRITABLE, IMPORTED], pristine
+            )
             if plan.namespaces:
                 writable = [f"{plan.root}/{name}" for name in ("work", "candidate")]
                 linux.replace_shared_folders([*plan.readable, f"{plan.root}/runner"], writable, plan.links)
@@ -100,9 +108,12 @@ class Supervisor:
         self.descendants = Descendants(plan.memory_mb, plan.processes)
         self.workspace = Workspace(pristine, watch=bool(plan.landlock))
         # It starts with its first task, which is after the only fork.
-        self.file_thread = ThreadPoolExecutor(1, initializer=confine)
+        self._free_thread = ThreadPoolExecutor(1)
         self.control, self.far_control = socket.socketpair()
         self.import_output = Capture(plan.output_bytes)
+
+    def unconfined(self, work: Callable[..., T], *arguments: Any) -> T:
+        return self._free_thread.submit(work, *arguments).result()
 
     def serve(self) -> None:
         while select.select(self.lifelines, [], [])[0] == [sys.stdin.fileno()]:
@@ -114,6 +125,14 @@ class Supervisor:
             if not reply["reusable"]:
                 return
 
+    def clear_up(self) -> None:
+        self.descendants.end()
+        with contextlib.suppress(ChildProcessError):
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+        if Path(self.plan.scratch).is_symlink():  # it lies outside the slot, where nobody would tidy it
+            Path(self.plan.scratch).unlink()
+
     def evaluate(self, request: dict[str, Any]) -> dict[str, Any]:
         began = time.monotonic()
         if self.warm is None:
@@ -122,7 +141,7 @@ class Supervisor:
             except UnforkableError as leftover:
                 return {"unforkable": str(leftover), "reusable": False}
             except StoppedError as stop:
-                self.descendants.end()
+                self.unconfined(self.descendants.end)
                 reply = {"error": str(stop), "output": self.import_output.text(), "reusable": False}
                 return reply | {"seconds": time.monotonic() - began}
             began = time.monotonic()
@@ -134,8 +153,7 @@ class Supervisor:
             reply |= {"output": output.text(), "seconds": time.monotonic() - began}
         if reply["reusable"]:
             try:
-                thoroughly = bool(self.broker and self.broker.saw_hard_link)
-                self.file_thread.submit(self.workspace.restore, thoroughly=thoroughly).result()
+                self.workspace.restore(thoroughly=bool(self.broker and self.broker.saw_hard_link))
             except (OSError, RecursionError):
                 reply["reusable"] = False  # the slot starts again from nothing
             if self.broker:
@@ -148,15 +166,15 @@ class Supervisor:
             self._send(request, [output.writer, result.writer])
             report = self._await_report(request["seconds"], [output, result])
         except StoppedError as stop:
-            self.descendants.end(sparing=self.warm.pid)
+            self.unconfined(self.descendants.end, self.warm.pid)
             try:
                 self._await_report(1, [])
             except StoppedError:
-                self.descendants.end()
+                self.unconfined(self.descendants.end)
                 return {"error": str(stop), "reusable": False}
             return {"error": str(stop), "reusable": True}
         if report.get("strays") or not LINUX:
-            self.descendants.end(sparing=self.warm.pid)
+            self.unconfined(self.descendants.end, self.warm.pid)
         if report.get("peak", 0) > self.plan.memory_mb * MB:
             return {"error": self.descendants.too_much_memory, "reusable": True}
         if text := result.text():
@@ -177,7 +195,7 @@ class Supervisor:
             "watched": f"{self.plan.root}/work" if request["watched"] else None,
         }
         try:
-            self.file_thread.submit(self.workspace.place, request["files"]).result()
+            self.workspace.place(request["files"])
             socket.send_fds(self.control, [json.dumps(message).encode()], pipes)
         except OSError as error:
             raise StoppedError(f"The candidate could not be handed over: {error.strerror}.") from error
@@ -214,7 +232,9 @@ class Supervisor:
             raise StoppedError(report["error"])
         held = held_files(self.warm.pid, (0, 1, 2, control, ruleset)) if plan.imports_once else set()
         self.import_output.text()
-        self.file_thread.submit(self.workspace.remember, held).result()
+        self.unconfined(lambda: None)  # started now, or it would inherit the confinement
+        self.keep_to_slot()
+        self.workspace.remember(held)
 
     def _restrict(self) -> None:
         """Runs in the child, before it becomes the evaluator's interpreter."""
@@ -246,7 +266,7 @@ class Supervisor:
                 elif descriptor not in listeners:
                     line += self._receive(len(line))
                 elif self.broker and event & select.POLLIN:
-                    self.broker.answer()
+                    self.unconfined(self.broker.answer)
             if line.endswith(b"\n"):
                 return _parse_report(line)
             now = time.monotonic()
@@ -254,7 +274,7 @@ class Supervisor:
                 raise StoppedError(f"The evaluation timed out after {seconds:g} s.")
             if now >= next_check:
                 spent = time.process_time()
-                if breach := self.descendants.breach():
+                if breach := self.unconfined(self.descendants.breach):
                     raise StoppedError(breach)
                 # On a machine with many processes a check is dear: keep it near 3% of a core.
                 next_check = now + min(max(_CHECK_SECONDS, 30 * (time.process_time() - spent)), 0.5)
@@ -299,9 +319,4 @@ def main() -> None:
         supervisor.serve()
     finally:
         if not plan.namespaces:  # there the kernel ends them all when this process, its first, exits
-            supervisor.descendants.end()
-            with contextlib.suppress(ChildProcessError):
-                while os.waitpid(-1, os.WNOHANG)[0]:
-                    pass
-            if Path(plan.scratch).is_symlink():  # it lies outside the slot, where nobody would tidy it
-                Path(plan.scratch).unlink()
+            supervisor.unconfined(supervisor.clear_up)

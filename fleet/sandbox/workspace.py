@@ -6,6 +6,7 @@ in a thread that Landlock keeps to the slot, and modes and times, which Landlock
 """
 
 import contextlib
+import functools
 import os
 import shutil
 import stat
@@ -21,6 +22,7 @@ IMPORTED = "imported"  # the folder with copies of what the import wrote
 
 _IN_CHANGES = 0x3CE  # modify, attrib, close_write (which covers mmap), moved_from, moved_to, create, delete
 _IN_OVERFLOW, _IN_IGNORED = 0x4000, 0x8000
+_CANDIDATE = Path("candidate")
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY
 _EVENT = struct.Struct("iIII")
 
@@ -70,7 +72,7 @@ class Workspace:
 
     def place(self, files: Mapping[str, str]) -> None:
         for name, text in files.items():
-            path = Path("candidate", name)
+            path = _entry(_CANDIDATE, name)
             if "/" in name:
                 path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("xb") as file:
@@ -94,7 +96,7 @@ class Workspace:
         except FileNotFoundError:
             found = None
         if known is None:
-            return remove(path, Path()) if found else None
+            return remove(path, Path()) if found and stat.S_ISDIR(found[0]) else path.unlink(missing_ok=True)
         if not stat.S_ISDIR(known[0]):
             if found != known:
                 # The same file is rewritten in place, since the import may have left it open.
@@ -149,11 +151,17 @@ class Workspace:
                 reliable = False
             elif watch in self._watched:
                 names.add((self._watched[watch], name))
-        changed = {folder / os.fsdecode(name) for folder, name in names}
+        changed = {_entry(folder, os.fsdecode(name)) for folder, name in names}
         # When a folder has moved, its watch reports under the old name, which may now be a link.
         if not reliable or any(stat.S_ISDIR(self._known.get(path, (0,))[0]) for path in changed):
             return None
         return changed
+
+
+@functools.lru_cache(maxsize=256)
+def _entry(folder: Path, name: str) -> Path:
+    """The same few come up for each candidate, and making one costs more than the system call it is for."""
+    return folder / name
 
 
 def remove(path: Path, within: Path | None = None) -> None:
