@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 TURN_SECONDS = 10  # then the task ends, so that its process can read the broker and be told to stop
 LINGER_SECONDS = 1  # a search's next job usually comes sooner than a message about it would
 BATCH_SECONDS = 0.05
-LARGEST_BATCH = 8
+LARGEST_BATCH = 3  # more would leave other slots idle, as a search has only some eight jobs out at once
 
 slots = Slots()
 shares = Shares()
