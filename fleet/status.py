@@ -17,6 +17,7 @@ from fleet.services import BACKEND
 from portal import workers
 from portal.celery import Queue
 from portal.models import Team, User, Worker
+from portal.prepared import prepared
 from runs.alerts.models import Kind
 from runs.alerts.registries import Trouble
 from runs.ingest.models import DUE, Origin
@@ -83,10 +84,7 @@ def status(user: User) -> Status:
 
 def _wanted_label(user: User) -> str:
     waiting = jobs.waiting().filter(evaluator__team__in=Team.visible_to(user))
-    return _lacking_label(Evaluator.objects.filter(pk__in=waiting.values("evaluator")))
-
-
-def _lacking_label(evaluators: QuerySet[Evaluator]) -> str:
+    evaluators = Evaluator.objects.filter(pk__in=waiting.values("evaluator"))
     unserved = evaluators.exclude(worker_label__in=["", *jobs.offered_labels()]).only("worker_label").first()
     return labels.obstacle(unserved) if unserved else ""
 
@@ -121,10 +119,15 @@ def _why_waiting(run: Run) -> str:
     return workers.warning(unheard) if needed.intersection(unheard) else ""
 
 
+@prepared
+def _labelled_evaluator(run_id: int) -> QuerySet[Evaluator]:
+    return Evaluator.objects.filter(searches=run_id).exclude(worker_label="").only("worker_label")
+
+
 def banner(run: Run) -> dict[str, Any] | None:
     warning = _why_waiting(run)
     if run.state in ACTIVE:
-        return {"warning": warning or _lacking_label(Evaluator.objects.filter(searches=run.pk))}
+        return {"warning": warning or "".join(map(labels.obstacle, _labelled_evaluator(run.pk)))}
     return {"warning": warning} if warning else None
 
 

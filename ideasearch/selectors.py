@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.urls import reverse
 
 from ideasearch.database import history
 from ideasearch.diary import Tally
 from ideasearch.models import History, StationJob, TextSearch
+from portal.prepared import has_row, prepared
 from runs.forking import Destination, Offer
 from runs.models import Run
 from runs.registries import Fact
@@ -16,13 +17,19 @@ IS_TEXT_SEARCH = Q(text_search__isnull=False) | Q(station_job__isnull=False) | Q
 _COUNTS = {name for name in Tally.model_fields if name not in ("cause_follows", "in_tail")}
 
 
+@prepared
+def _as_text_search(run_id: int) -> "QuerySet[Run, tuple[int]]":
+    return Run.objects.filter(IS_TEXT_SEARCH, pk=run_id).values_list("pk")
+
+
 def is_text_search(run: Run) -> bool:
-    return Run.objects.filter(IS_TEXT_SEARCH, pk=run.pk).exists()
+    return bool(_as_text_search(run.pk))
 
 
 def describe(run: Run) -> list[Fact]:
-    if not (search := TextSearch.objects.filter(pk=run.pk).first()):
+    if not has_row(TextSearch, run=run.pk):
         return []
+    search = run.text_search
     recipe = search.recipe
     facts = [
         Fact("Islands, cycles, interactions", f"{recipe.islands} × {recipe.cycles} × {recipe.interactions}"),

@@ -7,6 +7,7 @@ from ideasearch.database import export, history
 from ideasearch.models import StationJob, TextSearch
 from portal.models import Role, User
 from portal.pages.base import paged
+from portal.prepared import has_row
 from portal.services.access import has_role
 from runs.models import Run
 from runs.registries import RunTab, tabs
@@ -55,7 +56,7 @@ def _is_member(request: HttpRequest, run: Run) -> bool:
 
 def register() -> None:
     def on_a_station(run: Run) -> bool:
-        return StationJob.objects.filter(pk=run.pk).exists()
+        return has_row(StationJob, run=run.pk)
 
     applies = selectors.is_text_search
     tabs.register(

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connection
-from django.db.models import Expression, Field, QuerySet
+from django.db.models import Expression, Field, Model, QuerySet
 from django.db.models.query import ModelIterable
 
 Row = TypeVar("Row")
@@ -79,3 +79,14 @@ def prepared(build: Callable[..., QuerySet[Any, Row]]) -> Callable[..., list[Row
         return statement(tuple(lengths), **shape).run(values)
 
     return rows
+
+
+@prepared
+def _first_key(value: Any, *, model: type[Model], field: str) -> QuerySet[Any, Any]:
+    return model._base_manager.filter(**{field: value}).order_by().values_list("pk")[:1]
+
+
+def has_row(model: type[Model], **where: int) -> bool:
+    """As `exists()` with one condition. Each poll of a run's page asks a dozen such questions."""
+    [(field, value)] = where.items()
+    return bool(_first_key(value, model=model, field=field))

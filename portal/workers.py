@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Collection
 from datetime import timedelta
+from typing import Any
 
 import psutil
 from django.conf import settings
@@ -20,6 +21,7 @@ from django.db.models.functions import Now
 from portal import leases
 from portal.celery import Queue
 from portal.models import Worker
+from portal.prepared import prepared
 
 logger = logging.getLogger(__name__)
 
@@ -38,9 +40,14 @@ def live() -> QuerySet[Worker]:
     return Worker.objects.filter(seen_at__gte=Now() - SILENCE)
 
 
+@prepared
+def _queues_listened_to() -> "QuerySet[Worker, tuple[Any]]":
+    return live().values_list("queues")
+
+
 def unheard_queues() -> list[Queue]:
     """The queues that no live worker listens to."""
-    heard = {queue for queues in live().values_list("queues", flat=True) for queue in queues}
+    heard = {queue for (queues,) in _queues_listened_to() for queue in queues}
     return [queue for queue in Queue if queue not in heard]
 
 

@@ -2,23 +2,40 @@
 
 from typing import Any
 
+from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from portal.pages.base import PAGE_SIZE, paged
+from portal.prepared import prepared
 from runs import selectors
 from runs.finding.pages import candidates_tab
-from runs.models import Level, Run
+from runs.models import Artifact, Candidate, Event, Level, Run
 from runs.registries import Banner, RunTab, backend_of, banners, facts_about, tabs
+
+
+@prepared
+def _seed(run_id: int) -> QuerySet[Candidate]:
+    return Candidate.objects.filter(run=run_id, number=0, origin="seed")
+
+
+@prepared
+def _latest_warnings(run_id: int) -> QuerySet[Event]:
+    return Event.objects.filter(run=run_id, level=Level.WARNING).order_by("-pk")[:3]
+
+
+@prepared
+def _artifacts(run_id: int) -> QuerySet[Artifact]:
+    return Artifact.objects.filter(run=run_id)[:PAGE_SIZE]
 
 
 def overview(request: HttpRequest, run: Run) -> dict[str, Any]:
     return {
         "progress": selectors.progress(run),
         "leaders": selectors.leaderboard(run)[:10],
-        "seed": run.candidates.filter(number=0, origin="seed").first(),
+        "seed": next(iter(_seed(run.pk)), None),
         "facts": facts_about(run),
-        "warnings": run.events.filter(level=Level.WARNING).order_by("-pk")[:3],
-        "artifacts": run.artifacts.all()[:PAGE_SIZE],
+        "warnings": _latest_warnings(run.pk),
+        "artifacts": _artifacts(run.pk),
     }
 
 

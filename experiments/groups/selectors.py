@@ -1,7 +1,10 @@
 import statistics
 from dataclasses import dataclass
 
-from experiments.groups.models import Group, Member
+from django.db.models import QuerySet
+
+from experiments.groups.models import Group
+from portal.prepared import prepared
 from runs.models import Run, RunState
 from runs.registries import Fact
 
@@ -46,6 +49,10 @@ def _spread(model: str, runs: list[Run]) -> Spread:
     )
 
 
+@prepared
+def _groups_of(run_id: int) -> QuerySet[Group]:
+    return Group.objects.filter(members__run=run_id)
+
+
 def describe(run: Run) -> list[Fact]:
-    member = Member.objects.select_related("group").filter(run=run).first()
-    return [Fact("Group", str(member.group), member.group.get_absolute_url())] if member else []
+    return [Fact("Group", str(group), group.get_absolute_url()) for group in _groups_of(run.pk)]

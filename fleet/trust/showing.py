@@ -7,12 +7,13 @@ from django.urls import reverse
 
 from fleet.models import Review, Search
 from fleet.trust import reviewing, selectors
+from portal.prepared import has_row
 from runs.models import Run
 from runs.registries import Fact, RunTab
 
 
 def is_reviewed(run: Run) -> bool:
-    return Review.objects.filter(pk=run.pk).exists()
+    return has_row(Review, run=run.pk)
 
 
 def facts(run: Run) -> list[Fact]:

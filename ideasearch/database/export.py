@@ -13,16 +13,18 @@ from django.utils import timezone
 
 from fleet.models import Search
 from ideasearch.database import history, parsing
+from ideasearch.models import OriginalFile
 from ideasearch.recipe import FILENAME, temperatures_of
 from portal.downloads import attachment
 from portal.errors import InvalidArgumentError
+from portal.prepared import has_row
 from runs.models import Candidate, Evaluation, Run
 
 Files = Iterator[tuple[str, bytes]]
 
 
 def has_database(run: Run) -> bool:
-    return run.database_files.exists() or bool(run.valid_count and history.fleet_search(run))
+    return has_row(OriginalFile, run=run.pk) or bool(run.valid_count and history.fleet_search(run))
 
 
 def download(run: Run) -> FileResponse:

@@ -19,6 +19,7 @@ from portal import leases
 from portal.celery import Queue, nudge
 from portal.errors import BackendError, InvalidArgumentError, NetworkError, SkerryError
 from portal.models import Connection, Team, User
+from portal.prepared import has_row
 from runs.models import ACTIVE, Level, Run, RunState
 from runs.recorder import Recorder
 from runs.registries import Action, Backend, Fact, Gauge
@@ -142,8 +143,9 @@ def _notices(run: Run) -> list[str]:
 
 
 def describe(run: Run) -> list[Fact]:
-    if not (job := StationJob.objects.defer("log_tail").filter(pk=run.pk).first()):
+    if not has_row(StationJob, run=run.pk):
         return []
+    job = StationJob.objects.defer("log_tail").get(pk=run.pk)
     facts = [Fact("Station", job.address), Fact("Job", job.job_id or "not launched yet")]
     return [*facts, Fact("Progress", progress)] if (progress := _progress(run)) else facts
 

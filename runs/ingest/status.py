@@ -7,14 +7,19 @@ from django.http import HttpRequest
 from django.urls import reverse
 
 from portal.pages.base import paged
+from portal.prepared import has_row
 from runs.ingest.liveness import Liveness
-from runs.ingest.models import Origin, Way
+from runs.ingest.models import Damage, Origin, Way
 from runs.models import Run
 from runs.registries import Banner, Describer, Fact, RunTab, banners, describers, tabs
 
 
 def origin_of(run: Run) -> Origin | None:
     return getattr(run, "origin", None)
+
+
+def _is_damaged(run: Run) -> bool:
+    return has_row(Damage, run=run.pk)
 
 
 def summary(origin: Origin) -> str:
@@ -42,7 +47,7 @@ def facts(run: Run) -> list[Fact]:
             known = origin.feed.followed and origin.liveness != Liveness.UNKNOWN
             verdict = origin.liveness if known else "cannot be seen from here"
             found += [Fact("Process", f"{writer['pid']} on {writer['host']}: {verdict}")]
-    if first := run.damage.first():
+    if _is_damaged(run) and (first := run.damage.first()):
         more = run.damage.count() - 1
         text = f"{first} And {more:,} more." if more else str(first)
         found += [Fact("Damage", text, reverse("run-tab", args=[run.pk, "source"]))]
@@ -50,7 +55,7 @@ def facts(run: Run) -> list[Fact]:
 
 
 def _banner(run: Run) -> dict[str, Any] | None:
-    origin, damaged = origin_of(run), run.damage.count()
+    origin, damaged = origin_of(run), run.damage.count() if _is_damaged(run) else 0
     if not (origin or damaged):
         return None
     return {"origin": origin, "summary": origin and summary(origin), "damaged": damaged}
@@ -63,7 +68,7 @@ def _tab(request: HttpRequest, run: Run) -> dict[str, Any]:
 
 def register() -> None:
     def applies(run: Run) -> bool:
-        return bool(origin_of(run)) or run.damage.exists()
+        return bool(origin_of(run)) or _is_damaged(run)
 
     describers.register("import", Describer(facts, position=200))
     banners.register("import", Banner("ingest/_banner.html", _banner))
