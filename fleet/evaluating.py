@@ -26,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 TURN_SECONDS = 10  # then the task ends, so that its process can read the broker and be told to stop
 LINGER_SECONDS = 1  # a search's next job usually comes sooner than a message about it would
+LOOK_SECONDS = 0.1  # how soon a busy slot notices that another team is waiting
 BATCH_SECONDS = 0.05
 LARGEST_BATCH = 3  # more would leave other slots idle, as a search has only some eight jobs out at once
 
@@ -50,11 +51,13 @@ class Turn:
         self._askers: set[tuple[str, int]] = set()
         self._last_evaluator: int | None = None
         self._batch_size = 1
+        self._teams: list[int | None] = []
+        self._looked_at = 0.0
 
     def run(self) -> None:
         began = last_worked = time.monotonic()
         while (now := time.monotonic()) - began < TURN_SECONDS and not leaving.is_announced():
-            if teams := jobs.teams_waiting():  # looking takes no write lock
+            if teams := self._teams_to_try(now):
                 team = shares.choose(teams)
                 self._hand_over(take=self._batch_size, **{"evaluator__team": team} if teams[1:] else {})
             elif self._finished:
@@ -70,6 +73,12 @@ class Turn:
                 time.sleep(jobs.poll_delay(now - last_worked))
         self._hand_over(take=0)
         jobs.nudge_workers()
+
+    def _teams_to_try(self, now: float) -> list[int | None]:
+        """Looking takes no write lock. With outcomes to store, a recent look will do."""
+        if not self._finished or now - self._looked_at > LOOK_SECONDS:
+            self._teams, self._looked_at = jobs.teams_waiting(), now
+        return self._teams
 
     def _hand_over(self, *, take: int, **only: Any) -> None:
         self._claimed += jobs.hand_over(
