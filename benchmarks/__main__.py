@@ -6,9 +6,11 @@ With no CASE it runs them all.
 import importlib
 import itertools
 import sys
+from pathlib import Path
 
 import click
 
+from benchmarks import chart
 from benchmarks.figures import Figure
 from benchmarks.stacks import STACKS
 
@@ -45,14 +47,17 @@ def line(figure: Figure) -> str:
 @click.argument("cases", nargs=-1, type=click.Choice(CASES), metavar="[CASE]...")
 @click.option("--stack", "stacks", multiple=True, type=click.Choice(list(STACKS)), default=list(STACKS))
 @click.option("--scale", type=click.FloatRange(0, min_open=True), default=1.0, help="Multiplies the sizes.")
-def main(cases: tuple[str, ...], stacks: tuple[str, ...], scale: float) -> None:
-    figures = []
+@click.option("--chart", "chart_path", type=click.Path(path_type=Path), help="Draw the README's chart there.")
+def main(cases: tuple[str, ...], stacks: tuple[str, ...], scale: float, chart_path: Path | None) -> None:
+    figures: dict[str, list[Figure]] = {stack: [] for stack in stacks}
     for case, stack in itertools.product(cases or CASES, stacks):
         click.secho(f"{case}, on {STACKS[stack]}", bold=True)
         for figure in importlib.import_module(f"benchmarks.{case}").measure(stack, scale):
             click.echo(line(figure))
-            figures.append(figure)
-    sys.exit(any(figure.missed for figure in figures))
+            figures[stack].append(figure)
+    if chart_path:
+        chart.draw(figures, chart_path)
+    sys.exit(any(figure.missed for own in figures.values() for figure in own))
 
 
 main()

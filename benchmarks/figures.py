@@ -16,6 +16,7 @@ class Figure:
     peer: str = ""
     peer_value: float | None = None
     target_ratio: float | None = None
+    is_charted: bool = False
 
     @property
     def ratio(self) -> float | None:

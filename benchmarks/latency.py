@@ -36,9 +36,13 @@ def measure(stack: str, scale: float) -> Iterator[Figure]:
         few = run_skerry(portal, SINE_FIT, count, latency=1, in_flight=64)
         many = run_skerry(portal, SINE_FIT, 2 * count, latency=1, in_flight=256)
     ours, theirs = (_percent_of_ideal(search, count, 64) for search in (few, peer))
-    yield Figure("64 calls in flight, of the ideal rate", ours, "%", "more", 95, "OpenEvolve", theirs)
+    yield Figure(
+        "64 calls in flight, of the ideal rate", ours, "%", "more", 95, "OpenEvolve", theirs, is_charted=True
+    )
     ours, theirs = (max(search.usage.memory.values()) for search in (few, peer))
-    yield Figure("Peak memory, with 64 in flight", ours, "MB", "less", 600, "OpenEvolve", theirs)
+    yield Figure(
+        "Peak memory, with 64 in flight", ours, "MB", "less", 600, "OpenEvolve", theirs, is_charted=True
+    )
     yield Figure(
         "256 calls in flight, of the ideal rate", _percent_of_ideal(many, 2 * count, 256), "%", "more", 90
     )

@@ -26,7 +26,9 @@ def _peer(candidates: int) -> tuple[Measurement, float, Measurement]:
 
 
 def _rate(label: str, ours: float, theirs: float, times: float) -> Figure:
-    return Figure(label, ours, "/s", "more", peer="OpenEvolve", peer_value=theirs, target_ratio=times)
+    return Figure(
+        label, ours, "/s", "more", peer="OpenEvolve", peer_value=theirs, target_ratio=times, is_charted=True
+    )
 
 
 def _cpu(label: str, ours: float, theirs: float, unit: str = "ms", target: float | None = None) -> Figure:
