@@ -23,6 +23,7 @@ from portal.archives import write_tar
 from portal.cli.client import Client, connect, given
 from portal.cli.output import answer, can_ask, command, confirmed, notice, plain, preview_text, table
 from portal.errors import AuthError, InvalidArgumentError
+from portal.files import Incoming
 from runs.cli import Document, dry_run_option, follow, yes_option
 
 SEED_WAIT_SECONDS = 10
@@ -247,21 +248,40 @@ def upload(
 def _send(
     found: Folder, path: Path, name: str | None, team: str | None, *, needs_workers: bool
 ) -> tuple[Client, Document]:
+    files, usual_name = without_keys(found.files, found.config_path), default_name(path.resolve().name)
+    if cleaned := [path for path, file in files.items() if file is not found.files[path]]:
+        notice(f"Sent without its keys: {', '.join(cleaned[:20])}")
+    if found.left_out:
+        notice(f"Left out: {', '.join(found.left_out[:20])}{', ...' if found.left_out[20:] else ''}")
+    client = connect(needs_workers=needs_workers)
+    fields = given({"name": name, "team": team, "config": found.config_path})
+    if unchanged := _unchanged(client, name or usual_name, files):
+        fields["unchanged"] = json.dumps(unchanged)
+        for each in unchanged["paths"]:
+            del files[each]
     with tempfile.TemporaryFile() as archive:
-        files = without_keys(found.files, found.config_path)
         write_tar(files.values(), archive)
-        if cleaned := [path for path, file in files.items() if file is not found.files[path]]:
-            notice(f"Sent without its keys: {', '.join(cleaned[:20])}")
-        if found.left_out:
-            notice(f"Left out: {', '.join(found.left_out[:20])}{', ...' if found.left_out[20:] else ''}")
-        client = connect(needs_workers=needs_workers)
-        fields = given({"name": name, "team": team, "config": found.config_path})
+        archive.flush()  # httpx asks the disk for its length
         return client, client.call(
-            "POST",
-            "experiments/",
-            data=fields,
-            files={"file": (f"{default_name(path.resolve().name)}.tar", archive)},
+            "POST", "experiments/", data=fields, files={"file": (f"{usual_name}.tar", archive)}
         )
+
+
+def _unchanged(client: Client, name: str, files: dict[str, Incoming]) -> Document | None:
+    """The files that the latest experiment of this name holds already, which need not be sent again."""
+    named = (
+        row for row in client.rows("experiments/") if name in (row["name"], row["name"].rpartition(" (")[0])
+    )
+    if not (earlier := next(named, None)):
+        return None
+    held = client.get(f"experiments/{earlier['id']}/versions/{earlier['latest_number']}/")["files"]
+    paths = [
+        path
+        for path, file in files.items()
+        if path in held
+        and held[path] == {"digest": file.digest(), "size": file.size, "executable": file.executable}
+    ]
+    return {"experiment": earlier["id"], "version": earlier["latest_number"], "paths": paths}
 
 
 def read_folder(stack: ExitStack, folder: Path, config: str | None) -> Folder:

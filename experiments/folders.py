@@ -3,21 +3,21 @@
 import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Self
 
 from experiments.foreign import layout
-from portal import archives
-from portal.archives import Node
+from portal import archives, trees
 from portal.errors import InvalidArgumentError
 from portal.files import Incoming, path_parts, printable
 from portal.limits import FOLDER_BYTES, FOLDER_FILES
+from portal.trees import Node
 
 CONFIG_NAME = "config.yaml"
-LIMITS = archives.Limits(size=FOLDER_BYTES, files=FOLDER_FILES)
+LIMITS = trees.Limits(size=FOLDER_BYTES, files=FOLDER_FILES)
 
 _LEFT_OUT_NAMES = {
     *(".git", ".venv", ".tox", ".nox", ".env", ".envrc"),
@@ -47,17 +47,21 @@ class Folder:
 
     @classmethod
     def from_directory(cls, path: Path, config: str | None = None) -> Self:
-        return cls._from_tree(archives.directory_tree(path), config)
+        return cls._from_tree(trees.directory_tree(path), config)
 
     @classmethod
     @contextmanager
-    def from_archive(cls, file: IO[bytes], config: str | None = None) -> Iterator[Self]:
+    def from_archive(
+        cls, file: IO[bytes], config: str | None = None, beside: Collection[Incoming] = ()
+    ) -> Iterator[Self]:
         with archives.archive_tree(file, LIMITS) as root:
+            if beside:
+                root = trees.files_tree([*trees.list_files(root, LIMITS).files, *beside], LIMITS)
             yield cls._from_tree(root, config)
 
     @classmethod
     def from_files(cls, files: Iterable[Incoming], config: str | None = None) -> Self:
-        return cls._from_tree(archives.files_tree(files, LIMITS), config)
+        return cls._from_tree(trees.files_tree(files, LIMITS), config)
 
     @classmethod
     def _from_tree(cls, root: Node, config: str | None) -> Self:
@@ -65,7 +69,7 @@ class Folder:
         home = found if found.is_folder else _home_of(found, root)
         steps = itertools.takewhile(lambda node: node is not home, found.lineage())
         config_path = "/".join(reversed([node.name for node in steps]))
-        listing = archives.list_files(home, LIMITS, _is_left_out)
+        listing = trees.list_files(home, LIMITS, _is_left_out)
         files = {file.path: file for file in listing.files}
         if config_path and config_path not in files:
             raise InvalidArgumentError(f"'{found.name}' is a link to a folder or to a file that is left out.")
@@ -105,7 +109,7 @@ def _home_of(config: Node, root: Node) -> Node:
 
 def _only_config(root: Node) -> Node:
     """The config, or else the folder of a task that has none."""
-    kept = {path: node for path, node in archives.walk(root, LIMITS, _is_left_out, follow=False) if node}
+    kept = {path: node for path, node in trees.walk(root, LIMITS, _is_left_out, follow=False) if node}
     choices = sorted(path for path, node in kept.items() if node.name == CONFIG_NAME)
     kind = f"files named {CONFIG_NAME}"
     if not choices and (task := _only_task(root, kept)):

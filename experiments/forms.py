@@ -28,6 +28,15 @@ class UploadForm(ListingForm):
         help_text="An existing name makes a new version. Default: the file's name.",
     )
     team = forms.CharField(required=False, help_text="Needed if you are in several.")
+    unchanged = forms.JSONField(
+        required=False,
+        help_text="With an archive: files left out of it, to be taken from a version that you can read, "
+        'as {"experiment": ID, "version": N, "paths": [...]}.',
+    )
+
+    def clean(self) -> None:
+        if self.cleaned_data.get("listing") and self.cleaned_data.get("unchanged"):
+            raise forms.ValidationError("Give a listing or unchanged, not both.")
 
 
 class ExampleForm(forms.Form):

@@ -7,7 +7,7 @@ from pathlib import Path
 from zipfile import is_zipfile
 
 from experiments.folders import LIMITS
-from portal import archives
+from portal import archives, trees
 from portal.errors import InvalidArgumentError
 from portal.files import Incoming, decode_text
 from portal.limits import CANDIDATE_BYTES
@@ -25,7 +25,7 @@ def read_program(given: Path, evolved: Sequence[str]) -> dict[str, str]:
 
     with ExitStack() as stack:
         if given.is_dir():
-            root = archives.directory_tree(given)
+            root = trees.directory_tree(given)
         else:
             root = stack.enter_context(archives.archive_tree(stack.enter_context(given.open("rb")), LIMITS))
         while not (found := {path: file for path in evolved if (file := _file_at(root, path))}):
@@ -41,7 +41,7 @@ def read_program(given: Path, evolved: Sequence[str]) -> dict[str, str]:
         return texts
 
 
-def _file_at(node: archives.Node, path: str) -> Incoming | None:
+def _file_at(node: trees.Node, path: str) -> Incoming | None:
     for name in path.split("/"):
         if name not in node.children:
             return None

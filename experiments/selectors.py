@@ -1,13 +1,18 @@
 import posixpath
+from typing import Any
 
 from django.db.models import QuerySet
 from django.http import FileResponse, Http404
 from django.urls import reverse
+from pydantic import BaseModel, Field, ValidationError
 
 from experiments.models import Experiment, Pin, Version
 from fleet.models import Job
+from portal.blobs import Manifest
 from portal.downloads import attachment
+from portal.errors import InvalidArgumentError
 from portal.files import Incoming
+from portal.models import User
 from runs.forking import Destination, Offer
 from runs.models import Run
 from runs.registries import Fact
@@ -15,7 +20,7 @@ from runs.registries import Fact
 
 def file_of(version: Version, path: str) -> Incoming:
     if path not in version.files:
-        raise Http404(f"Version {version.number} has no such file.")
+        raise Http404(f"Version {version.number} has no file {path[:200]!r}.")
     return version.files[path]
 
 
@@ -50,3 +55,22 @@ def _destinations(run: Run) -> list[Destination]:
 
 
 FORK_OFFER = Offer(_destinations, lambda run: Pin.objects.filter(run=run).exists())
+
+
+class _Unchanged(BaseModel):
+    experiment: int = Field(gt=0, lt=2**62)
+    version: int = Field(gt=0, lt=2**31)
+    paths: list[str]
+
+
+def unchanged_files(user: User, named: Any) -> Manifest:
+    try:
+        wanted = _Unchanged.model_validate(named)
+    except ValidationError:
+        raise InvalidArgumentError(
+            "unchanged must have an experiment, a version and a list of paths."
+        ) from None
+    if not (experiment := Experiment.visible_to(user).filter(pk=wanted.experiment).first()):
+        raise InvalidArgumentError(f"Your teams have no experiment {wanted.experiment}.")
+    version = experiment.version(wanted.version)
+    return {path: version.evaluator.files[file_of(version, path).path] for path in wanted.paths}

@@ -1,6 +1,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from io import BytesIO
+from types import MappingProxyType
 from typing import Any
 
 from django.db import transaction
@@ -27,12 +28,25 @@ from runs.recorder import recording
 MOST_LEFT_OUT_LISTED = 100
 
 
-def save_folder(*, actor: User, team: Team, name: str, folder: Folder, note: str = "Uploaded") -> Version:
-    """A new experiment, or the next version of the team's experiment of that name if anything differs."""
+def save_folder(
+    *,
+    actor: User,
+    team: Team,
+    name: str,
+    folder: Folder,
+    kept: blobs.Manifest = MappingProxyType({}),
+    note: str = "Uploaded",
+) -> Version:
+    """A new experiment, or the next version of the team's experiment of that name if anything differs.
+
+    `kept` has those of the folder's files that an earlier version holds.
+    """
     require_role(actor, team, Role.MEMBER)
     files = without_keys(folder.files, folder.config_path)
     _check(files, folder.config_path)
-    manifest = {path: blobs.store(file) for path, file in files.items()}
+    held = {path: kept[path] for path in kept if path in files and files[path] is folder.files[path]}
+    stored = held | blobs.store({path: file for path, file in files.items() if path not in held})
+    manifest = dict(sorted(stored.items()))
     with transaction.atomic():
         if_new: dict[str, Any] = {"grant": Grant.objects.create}
         experiment, _ = Experiment.objects.select_for_update().get_or_create(if_new, team=team, name=name)
@@ -73,7 +87,7 @@ def edit_file(
         data = text.encode(errors="replace")
         CANDIDATE_BYTES.check(len(data), path)
         file = Incoming(path, len(data), bool(old and old["executable"]), lambda: BytesIO(data))
-        manifest[path] = blobs.store(without_keys({path: file}, latest.config_path)[path])
+        manifest |= blobs.store(without_keys({path: file}, latest.config_path))
     elif old is None:
         raise InvalidArgumentError(f"There is no file {path!r} to delete.")
     # The rules of an upload hold for an edit too.

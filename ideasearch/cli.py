@@ -16,12 +16,13 @@ from click.core import ParameterSource
 from ideasearch import bundled
 from ideasearch.keys_file import read_keys
 from portal import limits
-from portal.archives import Limits, archive_tree, list_files
+from portal.archives import archive_tree
 from portal.cli.client import Client, connect
 from portal.cli.output import answer, command, confirmed, notice, preview_text, table
 from portal.cli.saving import output_option, save_new
 from portal.errors import InvalidArgumentError
 from portal.files import decode_text
+from portal.trees import Limits, list_files
 from runs.cli import ACTIVE, Document, conclude, dry_run_option, run_argument, wait, yes_option
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)

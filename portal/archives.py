@@ -1,4 +1,4 @@
-"""A directory, a zip, a tar or a browser's upload as one kind of tree, and the files listed from it."""
+"""Reading a zip or tar as a tree, whoever made it, and writing a tar."""
 
 import gzip
 import io
@@ -8,134 +8,25 @@ import struct
 import tarfile
 import tempfile
 import time
-import unicodedata
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from pathlib import Path
+from dataclasses import replace
+from functools import partial
 from typing import IO, Any, cast
 
 from portal.errors import InvalidArgumentError
-from portal.files import MAX_PATH_BYTES, Incoming, path_parts, printable, safe_path
-from portal.limits import MB, Limit
+from portal.files import MAX_PATH_BYTES, Incoming, printable
+from portal.limits import MB
+from portal.trees import SPECIAL, Limits, Node, build, incoming, refusal
 
-_SPECIAL = "is a device, pipe or socket, not a file"
-_MAX_LINK_STEPS = 500
 _MOST_SHARED_FIELDS, _MOST_HOLES = 100, 100_000
 _IMPOSSIBLE = "a header has an impossible size"
 _DAMAGE = (
     *(zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, struct.error),
     *(EOFError, ValueError, IndexError, OverflowError, NotImplementedError, RecursionError),
 )
-
-
-@dataclass(frozen=True)
-class Limits:
-    """What a listing may hold. What it leaves out is free, as long as it is no burden to look through."""
-
-    size: Limit
-    files: Limit
-
-    def check_entries(self, count: int, packed_bytes: int = 0) -> None:
-        files = max(self.files.value, self.files.default)
-        if count > files + min(4 * files, 1_000_000) + packed_bytes // 1000:  # each takes 1 to 2 KB of memory
-            self.files.check(count, "The number of files and folders")
-
-    def check_unpacked(self, size: int, packed_bytes: int) -> None:
-        if size > max(self.size.value, self.size.default) + 10 * packed_bytes + 64 * MB:
-            self.size.check(size, "The unpacked archive")
-
-
-@dataclass(eq=False)
-class Node:
-    """A file, a link, something unusable or, failing those, a folder."""
-
-    name: str = ""
-    parent: "Node | None" = field(default=None, repr=False)
-    file: Incoming | None = None
-    link: str | None = None
-    problem: str | None = None
-    on_disk: Path | None = None
-
-    @property
-    def is_folder(self) -> bool:
-        return self.file is None and self.link is None and self.problem is None
-
-    @cached_property
-    def children(self) -> dict[str, "Node"]:
-        return _read_directory(self.on_disk, self) if self.on_disk else {}
-
-    def lineage(self) -> Iterator["Node"]:
-        """This node and the folders around it, short of the root."""
-        node = self
-        while node.parent:
-            yield node
-            node = node.parent
-
-
-@dataclass(frozen=True)
-class Listing:
-    files: list[Incoming]
-    left_out: list[str]
-
-
-def walk(
-    top: Node, limits: Limits, leave_out: Callable[[Node], bool], *, follow: bool
-) -> Iterator[tuple[str, Node | None]]:
-    """Each path below a folder with its node, or None if left out. A left-out folder's path ends in "/"."""
-    pending = [("", top, frozenset([top]))]
-    seen = 0
-    while pending:
-        prefix, folder, around = pending.pop()
-        for name, node in sorted(folder.children.items()):
-            path, seen = prefix + name, seen + 1
-            if follow or folder.on_disk:  # otherwise the archive's own size has been checked
-                limits.check_entries(seen)
-            unwanted = leave_out(node)
-            if follow and node.link is not None and not unwanted:
-                node = _follow(node, path, top)
-                unwanted = any(map(leave_out, node.lineage()))
-            if unwanted:
-                yield printable(path) + "/" * node.is_folder, None
-            elif node in around:
-                raise _refusal(path, "is a link that leads round in a loop")
-            elif len(path) > 2 * MAX_PATH_BYTES:
-                raise _refusal(path, "is too long a path")
-            elif node.is_folder:
-                pending.append((f"{path}/", node, around | {node}))
-            else:
-                yield path, node
-
-
-def list_files(folder: Node, limits: Limits, leave_out: Callable[[Node], bool] = lambda _: False) -> Listing:
-    """The files below a folder, sorted by path, with links replaced by what they lead to."""
-    files, left_out, size = [], [], 0
-    for path, node in walk(folder, limits, leave_out, follow=True):
-        if node is None:
-            left_out.append(path)
-            continue
-        if node.file is None:
-            raise _refusal(path, str(node.problem))
-        files.append(replace(node.file, path=safe_path(path)))
-        size += node.file.size
-        limits.files.check(len(files), "The number of files")
-        limits.size.check(size, f"With '{path}', the folder")
-    return Listing(sorted(files, key=lambda file: file.path), sorted(left_out))
-
-
-def directory_tree(path: Path) -> Node:
-    """Read lazily, so that what is left out is never descended into."""
-    if not path.is_dir():
-        raise _refusal(str(path), "is not a folder" if path.exists() else "does not exist")
-    return Node(path.resolve().name, on_disk=path.resolve())
-
-
-def files_tree(files: Iterable[Incoming], limits: Limits) -> Node:
-    entries = [(file.path, Node(file=file)) for file in files]
-    return _build(entries, limits, packed_bytes=1000 * len(entries))
 
 
 @contextmanager
@@ -159,110 +50,20 @@ def archive_tree(file: IO[bytes], limits: Limits) -> Iterator[Node]:
                 entries = _tar_entries(cast(IO[bytes], _Gunzipped(file, spool, check)))
             else:
                 raise InvalidArgumentError("The file is not a zip, tar or tar.gz archive.")
-            root = _build(entries, limits, packed_bytes)
+            root = build(entries, limits, packed_bytes)
         yield root
 
 
 def write_tar(files: Iterable[Incoming], target: IO[bytes]) -> None:
     """Uncompressed, since compressing is slower than loopback or a local network."""
-    with tarfile.open(fileobj=target, mode="w|", encoding="utf-8") as tar:
+    with tarfile.TarFile(fileobj=target, mode="w", encoding="utf-8", copybufsize=MB) as tar:
         for file in files:
             member = tarfile.TarInfo(file.path)
             member.size, member.mode = file.size, 0o755 if file.executable else 0o644
             with file.open() as content:
                 tar.addfile(member, content)
                 if content.read(1):
-                    raise _refusal(file.path, "changed while it was being read")
-
-
-def _refusal(path: str, problem: str) -> InvalidArgumentError:
-    return InvalidArgumentError(f"'{printable(path)}' {problem}.")
-
-
-def _follow(link: Node, path: str, top: Node) -> Node:
-    node, steps = link, list[str]()
-    for _ in range(_MAX_LINK_STEPS):
-        if node.link is not None and node.parent:
-            target = unicodedata.normalize("NFC", node.link)
-            if target.startswith("/"):
-                break
-            node, steps = node.parent, steps + target.split("/")[::-1]
-        if not steps:
-            if top.parent and top not in node.lineage():
-                break
-            return node
-        step = steps.pop()
-        if step == "..":
-            if not node.parent:
-                break
-            node = node.parent
-        elif step in node.children:
-            node = node.children[step]
-        elif step not in ("", "."):
-            raise _refusal(path, f"is a link to '{printable(str(link.link))}', which does not exist")
-    else:
-        raise _refusal(path, "is a link that leads round in a loop")
-    raise _refusal(path, f"is a link to '{printable(str(link.link))}', which is outside the folder")
-
-
-def _build(entries: Iterable[tuple[str, Node]], limits: Limits, packed_bytes: int) -> Node:
-    root, count = Node(), 0
-    for path, entry in entries:
-        node, new = root, 0
-        parts = path_parts(path)
-        for depth, name in enumerate(parts, 1):
-            if not node.is_folder:
-                raise _refusal("/".join(parts[: depth - 1]), "is both a file and a folder")
-            if name not in node.children:
-                child = entry if depth == len(parts) else Node()
-                child.name, child.parent = name, node
-                node.children[name], new = child, new + 1
-            node = node.children[name]
-        if node.is_folder != entry.is_folder:
-            raise _refusal(path, "is both a file and a folder")
-        if node is not entry and not entry.is_folder:
-            raise _refusal(path, "occurs twice")
-        count += max(new, 1) + (len(path) + len(entry.link or "")) // 500
-        limits.check_entries(count, packed_bytes)
-    return root
-
-
-def _read_directory(directory: Path, parent: Node) -> dict[str, Node]:
-    nodes: dict[str, Node] = {}
-    with _on_disk(directory):
-        for path in directory.iterdir():
-            node, status = Node(unicodedata.normalize("NFC", path.name), parent), path.lstat()
-            if node.name in nodes:
-                node.problem = "occurs twice, in two Unicode spellings"
-            elif "\\" in node.name:
-                node.problem = "has a backslash in its name"
-            elif stat.S_ISLNK(status.st_mode):
-                node.link = os.path.relpath(os.path.realpath(path), directory)
-            elif stat.S_ISDIR(status.st_mode):
-                node.on_disk = path
-            elif stat.S_ISREG(status.st_mode):
-                node.file = _incoming(node.name, status.st_size, status.st_mode, partial(_open_on_disk, path))
-            else:
-                node.problem = _SPECIAL
-            nodes[node.name] = node
-    return nodes
-
-
-def _incoming(name: str, size: int, mode: int, opener: Callable[[], IO[bytes]], at: float = 0) -> Incoming:
-    return Incoming(name, size, bool(mode & stat.S_IXUSR), opener, at)
-
-
-def _open_on_disk(path: Path) -> IO[bytes]:
-    with _on_disk(path):
-        return path.open("rb")
-
-
-@contextmanager
-def _on_disk(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise _refusal(str(error.filename or path), f"cannot be read: {error.strerror}") from None
+                    raise refusal(file.path, "changed while it was being read")
 
 
 @contextmanager
@@ -290,18 +91,18 @@ def _zip_entries(archive: zipfile.ZipFile) -> Iterator[tuple[str, Node]]:
         if is_folder:
             yield name, Node()
         elif member.flag_bits & 1:
-            raise _refusal(name, "is encrypted. Make the zip again without a password")
+            raise refusal(name, "is encrypted. Make the zip again without a password")
         elif member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             # zipfile lacks Deflate64, and unpacks bzip2 and LZMA with no bound on memory.
-            raise _refusal(name, "is not compressed with Deflate. Make a standard zip or a tar.gz")
+            raise refusal(name, "is not compressed with Deflate. Make a standard zip or a tar.gz")
         elif stat.S_ISLNK(mode):
             with opener() as target:
                 yield name, Node(link=target.read(MAX_PATH_BYTES).decode(errors="surrogateescape"))
         elif stat.S_IFMT(mode) in (0, stat.S_IFREG):
             written = time.mktime((*member.date_time, 0, 0, -1))  # a zip names no time zone
-            yield name, Node(file=_incoming(name, member.file_size, mode, opener, written))
+            yield name, Node(file=incoming(name, member.file_size, mode, opener, written))
         else:
-            yield name, Node(problem=_SPECIAL)
+            yield name, Node(problem=SPECIAL)
 
 
 def _zip_name(member: zipfile.ZipInfo) -> str:
@@ -352,7 +153,7 @@ def _tar_entries(file: IO[bytes]) -> Iterator[tuple[str, Node]]:
         if member.isreg():
             content = cast(Callable[[], IO[bytes]], partial(tar.extractfile, member))
             opener = partial(_Member.open, member.name, content)
-            node = Node(file=_incoming(member.name, member.size, member.mode, opener, member.mtime))
+            node = Node(file=incoming(member.name, member.size, member.mode, opener, member.mtime))
         elif member.islnk():
             missing = Node(
                 problem=f"is a link to '{printable(member.linkname)}', which is outside the folder"
@@ -361,7 +162,7 @@ def _tar_entries(file: IO[bytes]) -> Iterator[tuple[str, Node]]:
         elif member.issym():
             node = Node(link=member.linkname)
         else:
-            node = Node() if member.isdir() else Node(problem=_SPECIAL)
+            node = Node() if member.isdir() else Node(problem=SPECIAL)
         earlier[os.path.normpath(member.name)] = node
         yield member.name, node
     # tarfile takes a bad or missing header for the end, and gzip checks its sum only at the very end.

@@ -46,7 +46,7 @@ def put(source: IO[bytes]) -> tuple[str, int]:
             digest.update(chunk)
             spool.write(chunk)
         size = spool.tell()
-        discards.reprieve(name := name_of(digest.hexdigest()))
+        discards.reprieve([name := name_of(digest.hexdigest())])
         if not default_storage.exists(name):
             default_storage.save(name, File(spool))
     return digest.hexdigest(), size
@@ -56,10 +56,19 @@ def open_blob(digest: str) -> IO[bytes]:
     return default_storage.open(name_of(digest))
 
 
-def store(file: Incoming) -> Stored:
-    with file.open() as source:
-        digest, size = put(source)
-    return {"digest": digest, "size": size, "executable": file.executable}
+def store(files: Mapping[str, Incoming]) -> dict[str, Stored]:
+    """Each file is read for its digest, and again if it is new, so none may change meanwhile."""
+    manifest = {
+        path: Stored(digest=file.digest(), size=file.size, executable=file.executable)
+        for path, file in files.items()
+    }
+    named = {name_of(manifest[path]["digest"]): file for path, file in files.items()}
+    discards.reprieve(named)
+    for name, file in named.items():
+        if not default_storage.exists(name):
+            with file.open() as source:
+                default_storage.save(name, File(source))
+    return manifest
 
 
 def as_files(manifest: Manifest) -> dict[str, Incoming]:

@@ -13,6 +13,7 @@ from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from portal import deleting
+from portal.bulk import slices
 from portal.models import DiscardedFile
 from portal.registries import file_users
 
@@ -28,10 +29,11 @@ def discard(names: Iterable[str]) -> None:
     )
 
 
-def reprieve(name: str) -> None:
-    """Call before relying on a stored file. If it is being freed just now, this waits until it is gone."""
-    if (discarded := DiscardedFile.objects.filter(name=name)).exists():
-        discarded.update(due_at=Now() + GRACE)
+def reprieve(names: Iterable[str]) -> None:
+    """Call before relying on stored files. If one is being freed just now, this waits until it is gone."""
+    for some in slices(names):
+        if (discarded := DiscardedFile.objects.filter(name__in=some)).exists():
+            discarded.update(due_at=Now() + GRACE)
 
 
 def due() -> QuerySet[DiscardedFile]:

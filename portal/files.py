@@ -1,5 +1,6 @@
 """The names and contents of files that users bring."""
 
+import hashlib
 import posixpath
 import re
 import unicodedata
@@ -23,6 +24,10 @@ class Incoming:
     open: Callable[[], IO[bytes]]
     modified: float = 0
     """In seconds since 1970, where an archive records it."""
+
+    def digest(self) -> str:
+        with self.open() as content:
+            return hashlib.file_digest(content, "sha256").hexdigest()  # type: ignore[arg-type]
 
 
 def printable(name: str) -> str:

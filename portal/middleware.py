@@ -5,9 +5,9 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils.deprecation import MiddlewareMixin
 
 from portal import limits
-from portal.archives import Limits
 from portal.errors import InvalidArgumentError
 from portal.registries import large_uploads
+from portal.trees import Limits
 
 
 class RefuseOversizedRequests(MiddlewareMixin):

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from portal.archives import Limits
 from portal.models import Connection, User
 from portal.plugins import Registry
+from portal.trees import Limits
 
 
 @dataclass(frozen=True)

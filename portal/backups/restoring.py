@@ -1,6 +1,7 @@
 """Putting a backup in place of this installation: all of it, or else nothing changes."""
 
 import json
+import shutil
 import tempfile
 import zipfile
 import zlib
@@ -22,7 +23,8 @@ from portal.backups import contents
 from portal.backups.contents import Manifest
 from portal.backups.tables import Row, Table, migrations_named, tables_after, unknown_among
 from portal.errors import InvalidArgumentError
-from portal.files import printable, safe_path
+from portal.files import safe_path
+from portal.limits import MB
 from portal.models import Lease, User
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValidationError)
@@ -82,8 +84,10 @@ class Backup:
 
     def restore(self) -> None:
         """Leaves the database as the backup's release had it. Migrating is the next step."""
-        if damaged := self._archive.testzip():
-            raise zipfile.BadZipFile(f"{printable(damaged)} fails its checksum")
+        for name in self.manifest.tables:  # zipfile checks an entry's sum on reaching its end
+            with self._archive.open(contents.table_entry(name)) as lines:
+                while lines.read(MB):
+                    pass
         self._restore_files()  # first: they harm nothing while no row names them
         emptied = _new_sqlite_file if connection.vendor == "sqlite" else _tables_dropped
         with emptied():
@@ -95,10 +99,12 @@ class Backup:
     def _restore_files(self) -> None:
         for entry in self._archive.infolist():
             if entry.filename.startswith(contents.FILES) and not entry.is_dir():
-                with self._archive.open(entry) as source:
-                    content = File(source)
-                    content.size = entry.file_size
-                    default_storage.save(safe_path(entry.filename.removeprefix(contents.FILES)), content)
+                # Read to its end first, so that a damaged copy never replaces a sound file.
+                with self._archive.open(entry) as source, tempfile.SpooledTemporaryFile(8 * MB) as checked:
+                    shutil.copyfileobj(source, checked, MB)
+                    default_storage.save(
+                        safe_path(entry.filename.removeprefix(contents.FILES)), File(checked)
+                    )
 
     def _restore_tables(self, tables: list[Table]) -> None:
         by_name = {table.name: table for table in tables}

@@ -1,16 +1,18 @@
 """Making a backup of an installation that may be at work."""
 
+import io
 import json
 import os
 import posixpath
 import shutil
 import tempfile
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from django.conf import settings
 from django.core.files.storage import default_storage
@@ -25,6 +27,8 @@ from portal.backups.contents import Manifest, MigrationName, TableFacts
 from portal.backups.tables import Table, tables_after, unknown_among
 from portal.errors import AuthError, InvalidArgumentError
 from portal.limits import MB
+
+SAMPLE_BYTES = 8192
 
 
 def save(path: Path) -> tuple[Manifest, list[str]]:
@@ -89,19 +93,24 @@ class _Backup:
     def _copy_new_files(self) -> None:
         for name in _stored_names(""):
             if name not in self._copied:
-                with (
-                    suppress(FileNotFoundError),  # deleted since it was listed
-                    default_storage.open(name) as source,
-                    self._entry(contents.FILES + name) as copy,
-                ):
-                    shutil.copyfileobj(source, copy, MB)
-                    self._copied.add(name)
+                with suppress(FileNotFoundError):  # deleted since it was listed
+                    self._copy_file(name)
+
+    def _copy_file(self, name: str) -> None:
+        with default_storage.open(name) as source:
+            # Deflating is most of a backup's time, and is slowest where it gains nothing.
+            sample = source.read(SAMPLE_BYTES)
+            shrinks = len(zlib.compress(sample, 1)) < 0.8 * len(sample)
+            with self._entry(contents.FILES + name, deflated=shrinks) as copy:
+                copy.write(sample)
+                shutil.copyfileobj(source, copy, MB)
+        self._copied.add(name)
 
     def _copy_table(self, table: Table, database: BaseDatabaseWrapper) -> TableFacts:
         columns, count, unreadable = list(table.fields), 0, 0
         secrets = [place for place, column in enumerate(columns) if column.startswith("encrypted_")]
         encode = json.JSONEncoder(separators=(",", ":")).encode
-        with self._entry(contents.table_entry(table.name)) as copy:
+        with io.BufferedWriter(self._entry(contents.table_entry(table.name), deflated=True), MB) as copy:
             for row in table.read(database):
                 copy.write(f"{encode(row)}\n".encode())
                 count += 1
@@ -114,7 +123,8 @@ class _Backup:
             )
         return TableFacts(columns=columns, rows=count, last_id=table.last_id(database))
 
-    def _entry(self, name: str) -> IO[bytes]:
+    def _entry(self, name: str, *, deflated: bool) -> Any:
+        self._archive.compression = zipfile.ZIP_DEFLATED if deflated else zipfile.ZIP_STORED
         return self._archive.open(name, "w", force_zip64=True)
 
 

@@ -17,10 +17,10 @@ from posixpath import join
 from typing import IO
 
 from portal import limits
-from portal.archives import Node
 from portal.errors import InvalidArgumentError
 from portal.files import MAX_PATH_BYTES
 from portal.text import storable
+from portal.trees import Node
 
 SETTLING_SECONDS = 2
 MAX_DEPTH = 64

@@ -11,9 +11,10 @@ from django.db.models import F
 from django.utils import timezone
 
 from portal import leases, limits
-from portal.archives import Limits, archive_tree
+from portal.archives import archive_tree
 from portal.errors import InvalidArgumentError
 from portal.models import Lease, Team, User
+from portal.trees import Limits
 from runs.ingest.contract import Reader, Status, layouts, readers
 from runs.ingest.folders import ArchiveFolder, DiskFolder, Folder
 from runs.ingest.layouts import find_runs

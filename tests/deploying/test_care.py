@@ -98,11 +98,11 @@ def test_doctor_reports_a_database_that_cannot_be_opened_and_goes_on(fresh_porta
 
 
 def test_a_damaged_file_is_never_given_to_an_evaluator(db, tmp_path):
-    stored = blobs.store(Incoming("data.csv", 3, False, lambda: io.BytesIO(b"1,2")))
-    default_storage.save(blobs.name_of(stored["digest"]), ContentFile(b"1,3"))
+    manifest = blobs.store({"data.csv": Incoming("data.csv", 3, False, lambda: io.BytesIO(b"1,2"))})
+    default_storage.save(blobs.name_of(manifest["data.csv"]["digest"]), ContentFile(b"1,3"))
 
     with pytest.raises(InvalidArgumentError, match=r"data\.csv is damaged"):
-        blobs.write_folder({"data.csv": stored}, tmp_path)
+        blobs.write_folder(manifest, tmp_path)
 
 
 @pytest.mark.parametrize(

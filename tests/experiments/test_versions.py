@@ -199,3 +199,19 @@ def test_an_exported_key_does_not_take_the_teams_own_model_to_the_vendor(client,
     )
 
     assert post(client, upload(client), "launch", model="m", api_key="k", dry_run=True)["address"] == address
+
+
+def test_an_upload_takes_unchanged_files_only_from_a_version_that_its_sender_can_read(client, outsider):
+    first = upload(client, TEMPLATE | {"old.csv": b"1"})
+    changed, paths = {"prompt.md": b"Another task."}, [path for path in TEMPLATE if path != "prompt.md"]
+    unchanged = json.dumps({"experiment": first["experiment"], "version": 1, "paths": paths})
+
+    second = upload(client, changed, unchanged=unchanged)
+
+    assert second["number"] == 2
+    assert upload(client, TEMPLATE | changed) == second
+    assert "occurs twice" in upload(client, unchanged=unchanged)["msg"]
+    assert "other.py" in upload(client, changed, unchanged=unchanged.replace("init.py", "other.py"))["msg"]
+    assert "must have an experiment" in upload(client, unchanged="[1]")["msg"]
+    client.force_login(outsider)
+    assert "no experiment" in upload(client, changed, unchanged=unchanged)["msg"]

@@ -13,9 +13,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from portal.archives import Limits, archive_tree, directory_tree, list_files, write_tar
+from portal.archives import archive_tree, write_tar
 from portal.errors import InvalidArgumentError
 from portal.limits import FOLDER_BYTES, FOLDER_FILES, GB
+from portal.trees import Limits, directory_tree, list_files
 
 LIMITS = Limits(FOLDER_BYTES, FOLDER_FILES)
 
