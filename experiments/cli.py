@@ -5,7 +5,6 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable
 from contextlib import ExitStack
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -21,6 +20,7 @@ from experiments.programs import read_program
 from fleet.money.cli import CAP_OPTIONS, price_option
 from portal.archives import write_tar
 from portal.cli.client import Client, connect, given
+from portal.cli.options import team_option, together
 from portal.cli.output import answer, can_ask, command, confirmed, notice, plain, preview_text, table
 from portal.errors import AuthError, InvalidArgumentError
 from portal.files import Incoming
@@ -28,38 +28,48 @@ from runs.cli import Document, dry_run_option, follow, yes_option
 
 SEED_WAIT_SECONDS = 10
 
-start_from_option = click.option(
-    "--start-from",
-    metavar="RUN[:N],...",
-    help="Fork: these candidates replace the seed. RUN alone is its best.",
+folder_options = together(
+    click.argument("folder", type=click.Path(exists=True, path_type=Path)),
+    click.option("--config", metavar="FILE", help="The config file, if there are several."),
+    team_option,
+    click.option("--experiment", help="The name to keep it under. Default: the folder's."),
 )
-
-
-def folder_options(function: Callable[..., None]) -> Callable[..., None]:
-    for decorate in (
-        click.option("--experiment", help="The name to keep it under. Default: the folder's."),
-        click.option("--team", envvar="SKERRY_TEAM", help="Needed if you are in several."),
-        click.option("--config", metavar="FILE", help="The config file, if there are several."),
-        click.argument("folder", type=click.Path(exists=True, path_type=Path)),
-    ):
-        function = decorate(function)
-    return function
-
-
-def grant_options(function: Callable[..., None]) -> Callable[..., None]:
-    """For an evaluator on this machine. On the portal, a site administrator decides."""
-    outside = click.Path(exists=True, resolve_path=True)
-    for decorate in (
-        click.option(
-            "--read-path", "read_paths", multiple=True, type=outside, help="Let an evaluator here read this."
-        ),
-        click.option("--gpu", is_flag=True, help="Let an evaluator here use the GPU."),
-        click.option(
-            "--network", is_flag=True, help="Let an evaluator here, and its candidates, use the network."
-        ),
-    ):
-        function = decorate(function)
-    return function
+# For an evaluator on this machine. On the portal, a site administrator decides.
+grant_options = together(
+    click.option(
+        "--network", is_flag=True, help="Let an evaluator here, and its candidates, use the network."
+    ),
+    click.option("--gpu", is_flag=True, help="Let an evaluator here use the GPU."),
+    click.option(
+        "--read-path",
+        "read_paths",
+        multiple=True,
+        type=click.Path(exists=True, resolve_path=True),
+        help="Let an evaluator here read this.",
+    ),
+)
+launch_options = together(
+    click.option("--connection", type=int, metavar="ID", help="The team's connection to use."),
+    click.option(
+        "--base-url", metavar="URL", help="Or this address, with OPENAI_API_KEY or, for Famou, FAMOU_API_KEY."
+    ),
+    price_option(", with a key of your own"),
+    click.option(
+        "--start-from",
+        metavar="RUN[:N],...",
+        help="Fork: these candidates replace the seed. RUN alone is its best.",
+    ),
+    click.option(
+        "--max-candidates",
+        type=int,
+        metavar="N",
+        help="In one run. Default: max_iterations times the islands.",
+    ),
+    click.option("--concurrency", type=int, metavar="N", help="Model calls at once in one run."),
+    click.option("--no-wait", is_flag=True, help="Return once it has started."),
+    dry_run_option,
+    yes_option,
+)
 
 
 @command()
@@ -127,13 +137,8 @@ def evaluate(program: Path | None, timeout: float | None, **source: Any) -> None
     metavar="NAME",
     help="A model, or tuner: no language model, and free. Several share the calls.",
 )
-@click.option("--connection", type=int, metavar="ID", help="The team's connection to the model or cloud.")
-@click.option("--base-url", metavar="URL", help="Or this address, with OPENAI_API_KEY or FAMOU_API_KEY.")
-@click.option("--save-connection", is_flag=True, help="Keep that address and key for the team.")
-@price_option(", with a key of your own")
-@start_from_option
-@click.option("--max-candidates", type=int, metavar="N", help="Default: max_iterations times the islands.")
-@click.option("--concurrency", type=int, metavar="N", help="Model calls at once.")
+@launch_options
+@click.option("--save-connection", is_flag=True, help="Keep the address and key for the team.")
 @click.option("--seed", type=int, metavar="N", help="Reproduces a run at concurrency 1.")
 @click.option("--mode", type=click.Choice(["normal", "hybrid"]), help="Famou. Default: as the config says.")
 @click.option("--evaluator-on", type=click.Choice(["portal", "here"]), help="Famou, hybrid. Default: portal.")
@@ -145,9 +150,6 @@ def evaluate(program: Path | None, timeout: float | None, **source: Any) -> None
     "--test-timeout", type=float, metavar="S", help="Famou, hybrid: for the local test. Default: 300."
 )
 @grant_options
-@click.option("--no-wait", is_flag=True, help="Return once the run has started.")
-@dry_run_option
-@yes_option
 def run(
     folder: Path,
     config: str | None,
@@ -189,9 +191,13 @@ class Launch:
         self.grants = {name: options.pop(name) for name in ("network", "gpu", "read_paths")}
         if any(self.grants.values()) and options["evaluator_on"] != "here":
             raise InvalidArgumentError("--network, --gpu and --read-path go with --evaluator-on here.")
-        if self.key_variable and options["connection"] is None:
-            options["base_url"] = options["base_url"] or os.environ.get(self.address_variable)
-            options["api_key"] = os.environ.get(self.key_variable)
+        self.add_own_key(options)
+
+    @classmethod
+    def add_own_key(cls, options: dict[str, Any]) -> None:
+        if cls.key_variable and options["connection"] is None:
+            options["base_url"] = options["base_url"] or os.environ.get(cls.address_variable)
+            options["api_key"] = os.environ.get(cls.key_variable)
 
     def to_upload(self) -> Folder:
         return self.folder

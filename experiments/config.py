@@ -226,10 +226,6 @@ def read_text(files: Mapping[str, Incoming], path: str) -> str:
     return decode_text(_read(files, path, CANDIDATE_BYTES), path)
 
 
-def parse_config(data: bytes, name: str) -> Config:
-    return _from_own(load_yaml(data, name), name)
-
-
 def _from_own(document: object, name: str) -> Config:
     if not isinstance(document, dict):
         raise InvalidArgumentError(

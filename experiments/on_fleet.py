@@ -36,18 +36,21 @@ _AS_IN_THE_CONFIG = {
 
 
 class SizeForm(forms.Form):
-    other_models = NamesField(
-        required=False, help_text="Separated by commas. Calls go to whichever gains most for its cost."
-    )
     max_candidates = forms.IntegerField(
         required=False,
         min_value=1,
         max_value=MOST_CANDIDATES,
         label="Candidates",
-        help_text="Proposals to make.",
+        help_text="Proposals to make. Default: as in the config.",
     )
     concurrency = forms.IntegerField(
         required=False, min_value=1, max_value=1024, help_text="Model calls at once."
+    )
+
+
+class RunForm(SizeForm):
+    other_models = NamesField(
+        required=False, help_text="Separated by commas. Calls go to whichever gains most for its cost."
     )
     seed = forms.IntegerField(
         required=False,
@@ -58,11 +61,11 @@ class SizeForm(forms.Form):
     )
 
 
-class OptionsForm(ModelForm, CapsForm, SizeForm):
+class OptionsForm(ModelForm, CapsForm, RunForm):
     prices = PricesField("For a key of your own.")
 
 
-class PageForm(LaunchPageForm, CapsForm, SizeForm):
+class PageForm(LaunchPageForm, CapsForm, RunForm):
     model = forms.ChoiceField(help_text="For a language model, add a connection and press Test on it.")
 
     field_order = ["name", "model", "max_candidates", "max_cost", "concurrency"]

@@ -5,7 +5,6 @@ import json
 import os
 import tempfile
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ from ideasearch.keys_file import read_keys
 from portal import limits
 from portal.archives import archive_tree
 from portal.cli.client import Client, connect
+from portal.cli.options import team_option, together
 from portal.cli.output import answer, command, confirmed, notice, preview_text, table
 from portal.cli.saving import output_option, save_new
 from portal.errors import InvalidArgumentError
@@ -27,28 +27,17 @@ from runs.cli import ACTIVE, Document, conclude, dry_run_option, run_argument, w
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 TEXTS = ("prologue", "epilogue", "system_prompt", "initial_ideas")
-Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
-
-def _all(*options: Decorator) -> Decorator:
-    def decorate(function: Callable[..., None]) -> Callable[..., None]:
-        for option in reversed(options):
-            function = option(function)
-        return function
-
-    return decorate
-
-
-station_options = _all(
+station_options = together(
     click.option(
         "--station",
         type=int,
         metavar="ID",
         help="The team's connection, or else MAGNUS_ADDRESS and MAGNUS_TOKEN.",
     ),
-    click.option("--team", envvar="SKERRY_TEAM", help="Needed if you are in several."),
+    team_option,
 )
-ending_options = _all(
+ending_options = together(
     click.option(
         "--output",
         "-o",
@@ -76,7 +65,7 @@ timeout_option = click.option("--timeout", type=float, metavar="S", help="For on
 @click.option("--epilogue", help="What to answer with, after the examples.")
 @click.option("--system_prompt")
 @click.option("--initial_ideas", help="The seeds, with a line of --- between two.")
-@_all(*[click.option(f"--{name}_file", type=FILE, help=f"Read --{name} from a file.") for name in TEXTS])
+@together(*[click.option(f"--{name}_file", type=FILE, help=f"Read --{name} from a file.") for name in TEXTS])
 @click.option(
     "--models", multiple=True, help="Repeat it for several. tuner is free, and only changes numbers."
 )

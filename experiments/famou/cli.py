@@ -20,6 +20,7 @@ from experiments.famou.hybrid.on_this_machine import LeasedEvaluator, bench_for,
 from experiments.folders import Folder
 from fleet.sandbox import Grants, Outcome
 from portal.cli.client import Client, connect
+from portal.cli.options import team_option, together
 from portal.cli.output import answer, command, notice, preview_text, table
 from portal.cli.saving import output_option, save_new
 from portal.files import decode_text
@@ -152,11 +153,10 @@ def subcommand(name: str | None = None) -> Callable[[Command], click.Command]:
     return add
 
 
-def account_options(function: Command) -> Command:
-    function = click.option("--team", envvar="SKERRY_TEAM", help="Needed if you are in several.")(function)
-    return click.option(
-        "--connection", type=int, metavar="ID", help="Default: FAMOU_API_KEY, or the team's."
-    )(function)
+account_options = together(
+    click.option("--connection", type=int, metavar="ID", help="Default: FAMOU_API_KEY, or the team's."),
+    team_option,
+)
 
 
 def _ask_account(what: str, fields: Document, *, needs_workers: bool = False) -> Any:

@@ -1,16 +1,15 @@
-import os
 import time
 from pathlib import Path
 from typing import Any
 
 import click
 
-from experiments.cli import FleetLaunch, folder_options, start_from_option, upload
-from fleet.money.cli import CAP_OPTIONS, price_option
+from experiments.cli import FleetLaunch, folder_options, launch_options, upload
+from fleet.money.cli import CAP_OPTIONS
 from portal.cli.client import connect
 from portal.cli.output import answer, command, confirmed, notice, preview_text, table
 from portal.text import cost_text
-from runs.cli import ACTIVE, Document, dry_run_option, yes_option
+from runs.cli import ACTIVE, Document
 
 
 @command()
@@ -20,15 +19,7 @@ from runs.cli import ACTIVE, Document, dry_run_option, yes_option
     "--model", "models", multiple=True, required=True, metavar="NAME", help="Each gets runs of its own."
 )
 @click.option("--seeds", type=int, metavar="N", help="Runs for each model. Default: 3.")
-@click.option("--connection", type=int, metavar="ID", help="The team's connection to the models.")
-@click.option("--base-url", metavar="URL", help="Or this address, with OPENAI_API_KEY.")
-@price_option(", with a key of your own")
-@click.option("--max-candidates", type=int, metavar="N", help="In each run, as are the caps.")
-@click.option("--concurrency", type=int, metavar="N", help="Model calls at once in each run.")
-@start_from_option
-@click.option("--no-wait", is_flag=True, help="Return once the runs are launched.")
-@dry_run_option
-@yes_option
+@launch_options
 def group(
     folder: Path,
     config: str | None,
@@ -39,9 +30,7 @@ def group(
     **options: Any,
 ) -> None:
     """Run FOLDER several times with each model, and compare their spread. Ctrl-C leaves the runs going."""
-    if options["connection"] is None:
-        options["base_url"] = options["base_url"] or os.environ.get(FleetLaunch.address_variable)
-        options["api_key"] = os.environ.get(FleetLaunch.key_variable)
+    FleetLaunch.add_own_key(options)
     client, version = upload(folder, config, team, experiment, needs_workers=not options["dry_run"])
     options |= {"experiment": version["experiment"], "version": version["number"]}
     found = confirmed(lambda agreed: client.post("groups/", confirm=agreed, **options), yes=yes)

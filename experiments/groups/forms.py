@@ -1,6 +1,7 @@
 from django import forms
 
-from fleet.forms import MOST_CANDIDATES, RARE_CAPS, CapsForm, ModelForm
+from experiments.on_fleet import SizeForm
+from fleet.forms import RARE_CAPS, CapsForm, ModelForm
 from portal.forms import NamesField
 from portal.prices import PricesField
 from runs.forking import start_from_field
@@ -8,7 +9,7 @@ from runs.forking import start_from_field
 MOST_RUNS = 100
 
 
-class GroupForm(CapsForm):
+class GroupForm(CapsForm, SizeForm):
     name = forms.CharField(required=False, max_length=80, label="Name of the group")
     models = NamesField(
         help_text="Separated by commas. Each gets runs of its own. The tuner is a free baseline."
@@ -19,16 +20,6 @@ class GroupForm(CapsForm):
         max_value=MOST_RUNS,
         initial=3,
         help_text="Runs for each model. Default: 3.",
-    )
-    max_candidates = forms.IntegerField(
-        required=False,
-        min_value=1,
-        max_value=MOST_CANDIDATES,
-        label="Candidates",
-        help_text="In each run, as are the caps. Default: as in the config.",
-    )
-    concurrency = forms.IntegerField(
-        required=False, min_value=1, max_value=1024, help_text="Calls at once in each."
     )
     start_from = start_from_field()
 

@@ -27,7 +27,8 @@ def new(request: PageRequest, pk: int) -> HttpResponse:
         ),
         title="Launch a group",
         submit="Preview",
-        intro="Run the experiment several times with each model, and compare their spread.",
+        intro="Run the experiment several times with each model, and compare their spread. "
+        "Candidates, caps and concurrency are for each run.",
         crumbs=crumbs_to(Experiment, version),
     )
 

@@ -6,13 +6,12 @@ import click
 
 from portal.cli.client import connect
 from portal.cli.output import answer, command, notice, table
+from portal.text import cost_text
 from runs.cli import Document, run_argument
 
 
 def _cost(row: Document) -> str:
-    if row["cost"] is None:
-        return "unknown" if row["unpriced_calls"] else ""
-    return f"{'at least ' * bool(row['unpriced_calls'])}${row['cost']:,.4f}"
+    return cost_text(row["cost"], row["unpriced_calls"])
 
 
 def standings_table(rows: Sequence[Document], warnings: Sequence[str]) -> str:

@@ -11,6 +11,7 @@ import tenacity
 
 from portal import limits
 from portal.cli.client import Client, connect, given
+from portal.cli.options import team_option
 from portal.cli.output import answer, command, notice, table
 from portal.errors import InvalidArgumentError, NetworkError
 from runs.ingest.sending import Document, Mirror
@@ -18,8 +19,6 @@ from runs.ingest.sending import Document, Mirror
 PATIENCE_SECONDS = 120
 
 Show = Callable[[str], None]
-
-team_option = click.option("--team", help="Needed if you are in several.")
 
 
 @command()

@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from experiments import services as experiments
-from experiments.config import parse_config
 from experiments.launchers import launchers
 from fleet import evaluating, jobs, labels
 from fleet.backend import describe
@@ -18,6 +17,7 @@ from fleet.shares import LEAD_SECONDS, Shares
 from portal import leases, workers
 from portal.celery import Queue
 from portal.errors import InvalidArgumentError
+from tests.experiments.test_config import read
 from tests.factories import CONFIG
 
 
@@ -90,7 +90,7 @@ def test_a_run_and_a_test_say_which_worker_they_wait_for(member, client):
 
 def test_a_label_that_no_worker_could_have_is_refused():
     with pytest.raises(InvalidArgumentError, match=r"worker_label.*lower-case"):
-        parse_config(CONFIG.format(options="worker_label: My GPU", islands=1).encode(), "config.yaml")
+        read(CONFIG.format(options="worker_label: My GPU", islands=1))
 
 
 def test_a_team_with_a_few_new_jobs_is_not_stuck_behind_another_teams_backlog(member, outsider, monkeypatch):

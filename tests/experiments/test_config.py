@@ -8,7 +8,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from experiments.config import EvolveConfig, FleetOptions, parse_config, read_config
+from experiments.config import EvolveConfig, FleetOptions, read_config
 from experiments.folders import Folder
 from portal.errors import InvalidArgumentError
 from portal.files import Incoming
@@ -102,12 +102,10 @@ def test_a_value_is_kept_as_written_or_refused_by_its_key(place, value):
 @given(st.integers(0, len(MINIMAL)), st.text(" \n\t:-[]{}&*!?|<'\"#%a1") | st.text())
 def test_a_slip_of_the_keyboard_gives_a_config_or_names_the_file(position, typed):
     try:
-        outcome = parse_config(
-            (MINIMAL[:position] + typed + MINIMAL[position:]).encode(), "c.yaml"
-        ).candidates
+        outcome = read(MINIMAL[:position] + typed + MINIMAL[position:]).candidates
     except InvalidArgumentError as error:
         outcome = str(error)
-    assert outcome.startswith("c.yaml") if isinstance(outcome, str) else outcome >= 1
+    assert outcome.startswith("config.yaml") if isinstance(outcome, str) else outcome >= 1
 
 
 def test_the_manual_lists_every_key():
