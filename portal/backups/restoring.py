@@ -22,6 +22,7 @@ from portal import encryption
 from portal.backups import contents
 from portal.backups.contents import Manifest
 from portal.backups.tables import Row, Table, migrations_named, tables_after, unknown_among
+from portal.doctor import LANDMARK
 from portal.errors import InvalidArgumentError
 from portal.files import safe_path
 from portal.limits import MB
@@ -98,7 +99,9 @@ class Backup:
 
     def _restore_files(self) -> None:
         for entry in self._archive.infolist():
-            if entry.filename.startswith(contents.FILES) and not entry.is_dir():
+            # The landmark is under the old installation's key, and would turn this one's workers away.
+            is_landmark = entry.filename == contents.FILES + LANDMARK
+            if entry.filename.startswith(contents.FILES) and not (entry.is_dir() or is_landmark):
                 # Read to its end first, so that a damaged copy never replaces a sound file.
                 with self._archive.open(entry) as source, tempfile.SpooledTemporaryFile(8 * MB) as checked:
                     shutil.copyfileobj(source, checked, MB)

@@ -43,6 +43,7 @@ def restore(file: Path, yes: bool) -> None:
         with _installation("The database is as it was"):
             from django.db import connection
 
+            from portal import doctor
             from portal.backups import restoring
 
             with restoring.opened(file) as saved:
@@ -52,6 +53,7 @@ def restore(file: Path, yes: bool) -> None:
                     confirm(f"Replace everything in the database {where} with the backup of {made}?", yes=yes)
                 saved.restore()
         boot.prepare()
+        doctor.leave_landmark()
     answer(
         _facts(file, saved.manifest),
         f"Restored {saved.manifest.rows:,} rows and {saved.manifest.files:,} files, as they were on {made}.\n"

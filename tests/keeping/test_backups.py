@@ -2,20 +2,25 @@
 
 import contextlib
 import json
+import random
 import re
 import stat
 import zipfile
+import zlib
 
 import httpx
 import pytest
 
+from portal.limits import MB
 from tests.conftest import _runnable
 from tests.deploying.bucket import Bucket
 from tests.fakes.famou import Famou
 from tests.fakes.magnus_station import MagnusStation
 from tests.fakes.model_server import ModelServer
+from tests.ingest.peers import checkpoint, program
 from tests.keeping.snapshot import ADDRESSES, MODEL_KEY, SNAPSHOTS, rewrite, told_by
-from tests.live import installation
+from tests.limits.inputs import TASK
+from tests.live import checked, installation
 
 # Restoring makes a token for the command line.
 ADDED_TO = {"portal_apitoken", "portal_auditentry"}
@@ -49,7 +54,8 @@ def manifest_of(path):
 
 def files_in(path):
     with zipfile.ZipFile(path) as archive:
-        return {it.filename: it.CRC for it in archive.infolist() if it.filename.startswith("files/")}
+        stored = (it for it in archive.infolist() if it.filename.startswith("files/"))
+        return {it.filename: it.CRC for it in stored if it.filename != "files/landmark"}
 
 
 @pytest.fixture
@@ -58,23 +64,31 @@ def bucket(tmp_path_factory):
         yield server
 
 
-@pytest.fixture(scope="module", params=sorted(SNAPSHOTS.glob("*.zip")), ids=lambda path: path.stem)
-def restored(request, tmp_path_factory):
+@contextlib.contextmanager
+def serving_from(snapshot, portal):
     """A running portal that a snapshot was restored to, with servers of the test's own in its connections."""
-    folder = tmp_path_factory.mktemp("restored")
-    with (
-        installation(folder) as portal,
-        ModelServer(key=MODEL_KEY) as model,
-        Famou() as cloud,
-        MagnusStation() as station,
-    ):
+    with ModelServer(key=MODEL_KEY) as model, Famou() as cloud, MagnusStation() as station:
         addresses = dict(zip(ADDRESSES.values(), (model.address, cloud.url, station.url), strict=True))
-        rewrite(request.param, folder / "snapshot.zip", addresses)
+        rewrite(snapshot, portal.folder / "snapshot.zip", addresses)
         portal.ask("restore", "snapshot.zip")
-        with zipfile.ZipFile(request.param) as archive:
+        with zipfile.ZipFile(snapshot) as archive:
             portal.told = json.loads(archive.read("told.json"))
         yield _runnable(portal).start()
+        portal.close()
     assert "Traceback" not in portal.log.read_text(), portal.log.read_text()
+
+
+@pytest.fixture(scope="module", params=sorted(SNAPSHOTS.glob("*.zip")), ids=lambda path: path.stem)
+def restored(request, tmp_path_factory):
+    with installation(tmp_path_factory.mktemp("restored")) as portal, serving_from(request.param, portal):
+        yield portal
+
+
+def resume_the_paused_search(portal):
+    """Which needs the key and the files to have come along."""
+    [paused] = portal.get("runs/", state="paused")["results"]
+    resumed = portal.ended(portal.post(f"runs/{paused['id']}/actions/resume/"))
+    assert (resumed["state"], resumed["candidates"]) == ("completed", 21)
 
 
 def test_a_stored_snapshot_has_every_kind_of_run_as_it_was(restored):
@@ -97,9 +111,7 @@ def test_every_tab_of_a_stored_snapshot_opens(restored):
 
 
 def test_a_backup_made_in_mid_search_is_of_one_moment_and_moves_whole(restored, empty_portal):
-    [paused] = restored.get("runs/", state="paused")["results"]
-    resumed = restored.ended(restored.post(f"runs/{paused['id']}/actions/resume/"))
-    assert (resumed["state"], resumed["candidates"]) == ("completed", 21)  # so the key and files came along
+    resume_the_paused_search(restored)
     run = restored.post("searches/", example="pi", models="tuner", cycles=1000, concurrency=1, confirm=True)
     restored.run_when(run, lambda now: now["candidates"] > 10)
 
@@ -107,6 +119,7 @@ def test_a_backup_made_in_mid_search_is_of_one_moment_and_moves_whole(restored, 
     assert restored.ask("backup", first)["warnings"] == []
     restored.post(f"runs/{run['id']}/actions/cancel/", confirm=True)
     empty_portal.ask("restore", first)
+    empty_portal.ask("doctor", "files")  # as a worker asks, which may start before the web server
     assert empty_portal.ask("backup", second)["warnings"] == []
 
     before, after = tables_in(first), tables_in(second)
@@ -123,23 +136,44 @@ def test_a_backup_made_in_mid_search_is_of_one_moment_and_moves_whole(restored, 
     assert "already running" in restored.refusal("restore", first, "--yes")["msg"]
 
 
+def upload_as_a_browser(portal, files):
+    listing = json.dumps([[path, len(files[path])] for path in sorted(files)])
+    content = b"".join(files[path] for path in sorted(files))
+    checked(portal.api.post("experiments/", data={"listing": listing}, files={"file": ("sent", content)}))
+
+
 @pytest.mark.slow
-def test_files_move_into_a_bucket_and_out_again(empty_portal, bucket):
-    snapshot = max(SNAPSHOTS.glob("*.zip"))
+def test_a_portal_that_is_restored_into_a_bucket_works_from_it_and_backs_it_up(empty_portal, bucket):
+    snapshot, folder = max(SNAPSHOTS.glob("*.zip")), empty_portal.folder
     empty_portal.environment |= bucket.create()
+    large = random.Random(0).randbytes(20 * MB)  # S3 takes it in several parts
 
-    empty_portal.ask("restore", snapshot)
-    empty_portal.ask("backup", "again.zip")
+    with serving_from(snapshot, empty_portal) as portal:
+        assert told_by(portal) == portal.told
+        resume_the_paused_search(portal)
+        portal.ask("init", "task")
+        (folder / "task/large").write_bytes(large)
+        portal.ask("evaluate", "task")
+        upload_as_a_browser(portal, TASK | {"large": large[1:], "empty": b""})
+        checkpoint(folder / "run", 1, program("seed", 1, 0), program("child", 2, 1, parent_id="seed"))
+        assert [run["candidates"] for run in portal.ask("ingest", "run")] == [2]
+        portal.ask("backup", "first.zip")
 
-    assert files_in(empty_portal.folder / "again.zip") == files_in(snapshot)
-    assert not (empty_portal.home / "files").exists()
+    portal.environment["SKERRY_FILES"] += "-moved"
+    portal.ask("restore", "first.zip", "--yes")
+    portal.ask("backup", "second.zip")
+
+    assert files_in(snapshot).items() < files_in(folder / "first.zip").items()
+    assert files_in(folder / "first.zip") == files_in(folder / "second.zip")
+    assert {zlib.crc32(large), zlib.crc32(large[1:])} < set(files_in(folder / "second.zip").values())
+    assert not (portal.home / "files").exists()
 
 
 def sql(portal, statement):
-    program = (
+    script = (
         "from django.db import connection as c; c = c.cursor(); c.execute({!r}); print(list(c.fetchall()))"
     )
-    done = portal.command("manage", "shell", "-v", 0, "-c", program.format(statement))
+    done = portal.command("manage", "shell", "-v", 0, "-c", script.format(statement))
     assert done.returncode == 0, done.stderr
     return done.stdout
 
