@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from fleet.plan import Plan
+from portal.celery import Queue, nudge
 from portal.errors import BackendError
 from runs.alerts.models import Kind
 from runs.alerts.raising import raise_alert
@@ -33,6 +34,7 @@ def reached(plan: Plan, run: Run, seconds: float) -> Ending | None:
 
 
 def conclude(recorder: Recorder, ending: Ending, *, needs_a_valid_proposal: bool) -> None:
+    nudge(Queue.CONTROL, "portal.sweep")  # so that what follows a run, such as a next round, need not wait
     run = recorder.run
     proposals = run.candidates.exclude(island=None).order_by("-number")
     problem, last = "", proposals.first()

@@ -6,7 +6,8 @@ import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import IO
+from io import BufferedReader
+from typing import IO, cast
 
 from portal.errors import InvalidArgumentError
 
@@ -27,7 +28,7 @@ class Incoming:
 
     def digest(self) -> str:
         with self.open() as content:
-            return hashlib.file_digest(content, "sha256").hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(cast(BufferedReader, content), "sha256").hexdigest()
 
 
 def printable(name: str) -> str:

@@ -74,7 +74,7 @@ def receive(origin: Origin, parts: Sequence[Part], removed: Sequence[str], conte
 
 
 def _rows_at(origin: Origin, paths: Iterable[str]) -> dict[str, MirroredFile]:
-    found = {}
+    found: dict[str, MirroredFile] = {}
     for part in slices(paths, 100):
         parents, _, names = map(set, zip(*(path.rpartition("/") for path in part), strict=True))
         rows = origin.files.filter(parent__in=parents, name__in=names)
