@@ -21,7 +21,17 @@ def insert(model: type[models.Model], names: Sequence[str], rows: Iterable[Seque
     Text and JSON are made storable. None is NULL, in a JSON field too.
     """
     columns = _columns(model, *names)
-    _execute_each(columns.insert + columns.places, columns.adapted(rows))
+    adapted = columns.adapted(rows)
+    if connection.vendor != "postgresql":
+        _execute_each(columns.insert + columns.places, adapted)
+    elif adapted:  # PostgreSQL would parse and plan an INSERT for each row
+        with (
+            connection.cursor() as cursor,
+            connection.wrap_database_errors,
+            cursor.copy(columns.copy) as copy,
+        ):
+            for row in adapted:
+                copy.write_row(row)
 
 
 def update(model: type[models.Model], names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -52,6 +62,17 @@ def delete(model: type[models.Model], ids: Iterable[int]) -> None:
             cursor.execute(f"{columns.delete} ({', '.join(['%s'] * len(part))})", part)
 
 
+def read_binary(rows: models.QuerySet[Any, Any]) -> list[Any]:
+    """Rows of numbers and megabytes of bytes, which PostgreSQL would otherwise send as hexadecimal text."""
+    if connection.vendor != "postgresql":
+        return list(rows)
+    import psycopg  # which SQLite's processes do without
+
+    connection.ensure_connection()
+    with connection.wrap_database_errors, psycopg.Cursor(connection.connection) as cursor:
+        return cursor.execute(*rows.query.sql_with_params(), binary=True).fetchall()
+
+
 def _execute_each(sql: str, rows: list[list[Any]]) -> None:
     if rows:
         with connection.cursor() as cursor:
@@ -69,6 +90,7 @@ class _Columns:
         self.count, self.key = len(fields), quote(str(model._meta.pk.column))
         self.places = f"({', '.join(['%s'] * self.count)})"
         self.insert = f"INSERT INTO {table} ({', '.join(columns)}) VALUES "
+        self.copy = f"COPY {table} ({', '.join(columns)}) FROM STDIN"
         self.update = f"UPDATE {table} SET {', '.join(f'{it} = %s' for it in columns)} WHERE {self.key} = %s"
         self.delete = f"DELETE FROM {table} WHERE {self.key} IN"
         self._names = names

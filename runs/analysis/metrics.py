@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import Field, PrivateAttr
 
+from portal import bulk
 from portal.errors import InvalidArgumentError
 from runs.analysis.records import Records
 from runs.analysis.summaries import Part, View
@@ -56,7 +57,7 @@ class Columns(Part):
     def pieces(self, run: Run, name: str) -> list[tuple[int, bytes]]:
         """One whole column: each stretch of it, with the number at which that ends."""
         saved = run.summaries.filter(part=_COLUMN + name, upto__lte=self._first)
-        pieces = [(upto, bytes(content)) for upto, content in saved.values_list("upto", "content")]
+        pieces = bulk.read_binary(saved.values_list("upto", "content"))
         return [*pieces, (self.upto, self._fresh[name].tobytes())]
 
 
@@ -104,7 +105,7 @@ def scatter(
     x_goal, y_goal = x_goal or _likely_goal(x), y_goal or _likely_goal(y)
     plane = pareto.Plane(*(pareto.column(columns.pieces(run, name), columns.upto) for name in (x, y)))
     front = plane.front(x_goal == "high", y_goal == "high")
-    every_record = run.candidates.filter(is_record=True, number__lt=columns.upto).order_by("number")
+    every_record = run.candidates.filter(is_record=True).order_by("number")
     records = every_record.values_list("number") if whole else columns.records.kept
     return Scatter(
         covered=columns.upto,
@@ -117,7 +118,7 @@ def scatter(
         count=len(plane.numbers),
         front_count=len(front),
         front=plane.points(pareto.evenly(front, FRONT_POINTS)),
-        records=plane.points([number for (number,) in records]),
+        records=plane.points([number for (number,) in records if number < columns.upto]),
         sample=plane.points(pareto.evenly(plane.numbers, SAMPLE_POINTS)),
     )
 

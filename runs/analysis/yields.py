@@ -117,10 +117,11 @@ class Yields(View):
 
 def _every_record(run: Run, found: Tallies) -> dict[str, list[tuple[int, float]]]:
     """By the name of its island's tally."""
-    rows = run.candidates.filter(is_record=True, number__lt=found.upto).exclude(island=None)
+    rows = run.candidates.filter(is_record=True).exclude(island=None)
     records: dict[str, list[Any]] = {name: [] for name in found.islands}
     for island, number, score in rows.values_list("island", "number", "score"):
-        records[str(island) if str(island) in records else OTHERS].append((number, score))
+        if number < found.upto:  # in the query, this would take SQLite off the index of records
+            records[str(island) if str(island) in records else OTHERS].append((number, score))
     return records
 
 
