@@ -20,6 +20,8 @@ Row = Mapping[str, Any]
 LONGEST_CELL = 32_000
 _FORMULA = re.compile("[\t\r\n]|\\s*[-=+@\uff0d\uff1d\uff0b\uff20]")
 _SENT_AT = 1 << 16
+_AS_THEY_ARE = {int, float, bool, type(None)}
+_as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class FormatForm(forms.Form):
@@ -45,7 +47,7 @@ def _csv(columns: Sequence[str], rows: Iterable[Row]) -> Iterator[str]:
     writer = csv.writer(buffer, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(map(cell, columns))
     for row in rows:
-        writer.writerow([cell(row.get(column)) for column in columns])
+        writer.writerow([it if type(it) in _AS_THEY_ARE else cell(it) for it in map(row.get, columns)])
         if buffer.tell() > _SENT_AT:
             yield _drain(buffer)
     yield _drain(buffer)
@@ -69,13 +71,13 @@ def _drain(buffer: io.StringIO) -> str:
 
 def cell(value: Any) -> Any:
     """A number stays one. Text that a spreadsheet would take for a formula gets a ' before it."""
-    if value is None or isinstance(value, int | float):
+    if value is None or isinstance(value, (int, float)):
         return value
     if isinstance(value, datetime):
         return value.isoformat()
     if not value:
         return ""
-    text = storable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+    text = storable(value if isinstance(value, str) else _as_json(value))
     if len(text) > LONGEST_CELL // 2 and len(units := text.encode("utf-16-le")) > 2 * LONGEST_CELL:
         text = units[: 2 * LONGEST_CELL].decode("utf-16-le", "ignore") + " … (cut: JSON Lines has it whole)"
     return f"'{text}" if _FORMULA.match(text) else text

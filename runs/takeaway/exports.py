@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from django import forms
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
+from django.db.models.lookups import In
 from django.http import StreamingHttpResponse
 
 from portal import tables
 from portal.bulk import slices
 from portal.models import User
+from portal.prepared import prepared
 from runs.finding.candidates import CandidateQuery, Matches
 from runs.finding.listing import RunQuery, matching_runs
 from runs.models import Annotation, Candidate, Evaluation, Run, Source
@@ -62,32 +64,51 @@ def export_candidates(run: Run, query: dict[str, Any]) -> StreamingHttpResponse:
 
 
 def _candidates(matches: Matches, with_code: bool) -> Iterator[dict[str, Any]]:
-    candidates = matches.run.candidates
-    fields = ("pk", *_CANDIDATE, *(f"call__{name}" for name in _CALL))
-    names = ("id", *_CANDIDATE, *_CALL)
-    for part in (part for numbers in matches.numbers() for part in slices(numbers, 50 if with_code else 900)):
-        found = candidates.filter(number__in=part).values_list(*fields)
-        rows = {values[1]: dict(zip(names, values, strict=True)) for values in found}
+    run, names = matches.run, ("id", *_CANDIDATE, *_CALL)
+    for part in (part for numbers in matches.numbers() for part in slices(numbers, 64 if with_code else 512)):
+        rows = {values[1]: dict(zip(names, values, strict=True)) for values in _facts(run.pk, part)}
         ids = [row["id"] for row in rows.values()]
         originals = {row["repeat_of"] for row in rows.values()} - {None, *rows}
-        evaluated = dict(candidates.filter(number__in=originals).values_list("number", "pk"))
+        evaluated = dict(run.candidates.filter(number__in=originals).values_list("number", "pk"))
         evaluated |= {number: row["id"] for number, row in rows.items()}
         metrics = _metrics(list(evaluated.values()))
-        notes, blank = Annotation.objects.in_bulk(ids), Annotation()
-        files = dict(Source.objects.filter(pk__in=ids).values_list("pk", "files")) if with_code else {}
+        notes = {note.pk: note for note in _annotations(ids)}
+        files = dict(_files(ids)) if with_code else {}
         for row in (rows[number] for number in part if number in rows):
-            note = notes.get(row["id"], blank)
-            row.update(valid=row["score"] is not None, starred=note.starred, tags=note.tags, note=note.note)
+            row.update(valid=row["score"] is not None, starred=False, tags=[], note="")
+            if note := notes.get(row["id"]):
+                row.update(starred=note.starred, tags=note.tags, note=note.note)
             row["metrics"] = metrics.get(row["id"]) or metrics.get(evaluated.get(row["repeat_of"], 0), {})
             if with_code:
                 row["files"] = files.get(row["id"], {})
             yield row
 
 
-def _metrics(ids: Any) -> dict[int, dict[str, Any]]:
+@prepared
+def _facts(run_id: int, numbers: list[int]) -> QuerySet[Candidate, Any]:
+    rows = Candidate.objects.filter(run=run_id, number__in=numbers)
+    return rows.values_list("pk", *_CANDIDATE, *(f"call__{name}" for name in _CALL))
+
+
+@prepared
+def _annotations(ids: list[int]) -> QuerySet[Annotation]:
+    return Annotation.objects.filter(In(F("pk"), ids))
+
+
+@prepared
+def _files(ids: list[int]) -> QuerySet[Source, tuple[int, dict[str, str]]]:
+    return Source.objects.filter(In(F("pk"), ids)).values_list("pk", "files")
+
+
+@prepared
+def _evaluations(ids: list[int]) -> QuerySet[Evaluation, tuple[int, int, Any]]:
+    rows = Evaluation.objects.filter(In(F("candidate"), ids), purpose="search").order_by()
+    return rows.values_list("pk", "candidate", "metrics")
+
+
+def _metrics(ids: list[int]) -> dict[int, dict[str, Any]]:
     """By candidate, those of the evaluation that the search went by."""
-    rows = Evaluation.objects.filter(candidate__in=ids, purpose="search").order_by()
-    return {pk: found for _, pk, found in sorted(rows.values_list("pk", "candidate", "metrics"))}
+    return {pk: found for _, pk, found in sorted(_evaluations(ids))}
 
 
 def _metric_names(run: Run) -> list[str]:
