@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from django.db.models import Case, QuerySet, When
 
 from portal.highlighting import unified_diff
+from portal.prepared import prepared
 from runs.analysis.course import CHART_POINTS as CHART_POINTS
 from runs.analysis.course import progress as progress
 from runs.models import SET_ASIDE, Candidate, Evaluation, Purpose, Run, Transcript
@@ -28,6 +29,15 @@ def best_first(run: Run) -> list[str | Case]:
 def leaderboard(run: Run) -> QuerySet[Candidate]:
     """Valid, unflagged candidates with distinct texts."""
     return run.candidates.filter(standing__gt=SET_ASIDE, repeat_of=None).order_by(*best_first(run))
+
+
+@prepared
+def _seeds(run_id: int) -> QuerySet[Candidate]:
+    return Candidate.objects.filter(run=run_id, number=0, origin="seed")
+
+
+def seed_of(run: Run) -> Candidate | None:
+    return next(iter(_seeds(run.pk)), None)
 
 
 @dataclass(frozen=True)
@@ -60,7 +70,9 @@ def diff_of(before: Mapping[str, str], after: Mapping[str, str]) -> str:
 def detail(candidate: Candidate) -> Detail:
     siblings = Candidate.objects.filter(run=candidate.run_id)
     files = candidate.source.files
-    parent = siblings.filter(number__in=candidate.parents[:1]).select_related("source").first()
+    parent = (
+        siblings.filter(number__in=candidate.parents[:1]).select_related("source").order_by("number").first()
+    )
     diff = diff_of(parent.source.files, files) if parent and files else None
     evaluated = candidate if candidate.repeat_of is None else siblings.get(number=candidate.repeat_of)
     transcript = Transcript.objects.select_related("call").filter(call=candidate.call_id).first()

@@ -9,13 +9,8 @@ from portal.pages.base import PAGE_SIZE, paged
 from portal.prepared import prepared
 from runs import selectors
 from runs.finding.pages import candidates_tab
-from runs.models import Artifact, Candidate, Event, Level, Run
+from runs.models import Artifact, Event, Level, Run
 from runs.registries import Banner, RunTab, backend_of, banners, facts_about, tabs
-
-
-@prepared
-def _seed(run_id: int) -> QuerySet[Candidate]:
-    return Candidate.objects.filter(run=run_id, number=0, origin="seed")
 
 
 @prepared
@@ -32,7 +27,7 @@ def overview(request: HttpRequest, run: Run) -> dict[str, Any]:
     return {
         "progress": selectors.progress(run),
         "leaders": selectors.leaderboard(run)[:10],
-        "seed": next(iter(_seed(run.pk)), None),
+        "seed": selectors.seed_of(run),
         "facts": facts_about(run),
         "warnings": _latest_warnings(run.pk),
         "artifacts": _artifacts(run.pk),

@@ -130,6 +130,8 @@ class Matches:
         order = ("-score" if rising else "score") if by_score else ("number" if rising else "-number")
         rows = self._rows(by_score).order_by(*ORDERINGS[order]).values_list("number", flat=True)
         if not mark:
+            if offset and self.count is not None and (left := max(0, self.count - offset)) < offset:
+                return list(rows.reverse()[max(0, left - size) : left])[::-1]  # from the nearer end
             return list(rows[offset : offset + size])
         later = Q(number__gt=after) if rising else Q(number__lt=after)
         if not by_score:
@@ -169,15 +171,20 @@ class Matches:
         return [(standing, number) for standing, number in found if low <= standing <= high]
 
     def _rows(self, by_score: bool) -> QuerySet[Candidate]:
-        """Conditions on computed values keep the database on the index that gives the order."""
-        rows = self.run.candidates.alias(place=F("number") + 1, worth=F("standing") + 0.0)
-        if self._bounds:
-            rows = rows.filter(Q(standing__range=self._bounds) if by_score else Q(worth__range=self._bounds))
+        """Conditions on computed values keep the database on the index that gives the order.
+
+        None is an equality or a range, which PostgreSQL would expect so few rows to meet that it sorted them.
+        """
+        rows = self.run.candidates.alias(place=F("number") + 1)
+        if self._bounds and by_score:
+            rows = rows.filter(standing__range=self._bounds)
+        elif self._bounds:
+            rows = rows.alias(worth=F("standing") + 0.0, debt=0.0 - F("standing"))
+            rows = rows.filter(worth__gte=self._bounds[0], debt__gte=-self._bounds[1])
         if self._members == index.everyone(self.run):
             return rows.filter(place__lte=self.run.candidate_count)
         flag = Substr(Value(self._flags), F("place"), 1, output_field=BinaryField())
-        span = (self._flags.find(1) + 1, len(self._flags))
-        return rows.alias(is_member=flag).filter(place__range=span).filter(is_member=b"\1")
+        return rows.alias(is_member=flag).filter(is_member__gt=b"\0")
 
 
 def _bounds(query: dict[str, Any]) -> tuple[float, float] | None:

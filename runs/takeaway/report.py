@@ -20,7 +20,7 @@ LEFT, RIGHT, TOP, BOTTOM = 90, 690, 10, 230
 def download(run: Run) -> FileResponse:
     leaders = list(selectors.leaderboard(run)[:10])
     best = selectors.detail(leaders[0]) if leaders else None
-    seed = run.candidates.filter(number=0, origin="seed").first()
+    seed = selectors.seed_of(run)
     before = seed.source.files if seed and best and seed != leaders[0] else {}
     context = {
         "run": run,

@@ -122,7 +122,8 @@ def test_any_filters_and_order_page_through_just_what_matches(client, run, membe
 
         assert [row["number"] for page in pages for row in page["results"]] == wanted, query
         assert pages[0]["count"] == len(wanted) or (pages[0]["count"] is None and few == 3)
-        assert found(client, run, offset=5, **query) == wanted[5:22], query
+        skip = max(0, [5, len(wanted) - 20, 5, len(wanted) - 3, len(wanted) + 1][turn % 5])
+        assert found(client, run, offset=skip, **query) == wanted[skip : skip + 17], query
         if len(pages) > 1:
             assert client.get(pages[-1]["previous"]).json()["results"] == pages[-2]["results"], query
 
