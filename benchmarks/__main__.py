@@ -22,7 +22,6 @@ CASES = (
     "long_run",
     # pages and data
     "pages",
-    "export",
     "factor_agent",
     "ingest_scan",
     # the portal at rest and in a crowd
