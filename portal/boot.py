@@ -1,6 +1,6 @@
 """Loads Django for the commands that act on this machine."""
 
-import gc
+import atexit
 import multiprocessing
 import os
 from typing import TYPE_CHECKING
@@ -17,11 +17,11 @@ VENDOR_VARIABLES = ("OPENAI_", "FAMOU_", "MAGNUS_")
 
 
 def load_django() -> None:
-    # At the default, looking for cycles takes a sixth of a start, and of a large import.
-    gc.set_threshold(50_000)
     import django
     from django.core.exceptions import ImproperlyConfigured
+    from django.db import connections
 
+    atexit.register(connections.close_all)  # which folds SQLite's log into its file
     os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"  # never another project's
     os.environ["CELERY_SKIP_CHECKS"] = "1"
     try:

@@ -7,7 +7,6 @@ import tempfile
 from pathlib import Path
 
 import platformdirs
-from filelock import FileLock
 
 
 def home() -> Path:
@@ -30,6 +29,8 @@ def secret(name: str, size: int = 32) -> str:
     """A random key, made once and kept in the home folder."""
     path = home() / name
     if not path.exists():
+        from filelock import FileLock  # slow to load, and most commands make no key
+
         with FileLock(home() / "secrets.lock"):
             if not path.exists():
                 path.parent.chmod(0o700)  # the database beside it holds sessions

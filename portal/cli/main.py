@@ -1,5 +1,7 @@
 """The `skerry` command. Subcommands come from entry points, and only the one in use is imported."""
 
+import atexit
+import gc
 import json
 import sys
 from importlib.metadata import entry_points
@@ -28,6 +30,10 @@ def skerry() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # at the default, looking for cycles takes a sixth of a large import
+    atexit.register(gc.freeze)  # or taking every module apart is a third of a short command
+    # httpx loads its own command line unless that cannot be imported, and with it Rich and Pygments.
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]
     as_json = "--json" in sys.argv[1:]
     try:
         sys.exit(skerry.main(prog_name="skerry", standalone_mode=False))
