@@ -74,6 +74,19 @@ def cloud_of(experiment: CloudExperiment) -> Cloud:
     return Cloud(connections.credentials(connection))
 
 
+class Clouds:
+    """As `cloud_of` for a batch of experiments, checking and decrypting each connection once."""
+
+    def __init__(self) -> None:
+        self._credentials: dict[tuple[int | None, str], connections.Credentials] = {}
+
+    def of(self, experiment: CloudExperiment) -> Cloud:
+        key = (experiment.connection_id, experiment.address)
+        if key not in self._credentials:
+            self._credentials[key] = cloud_of(experiment).credentials
+        return Cloud(self._credentials[key])
+
+
 def most_evaluation_hours(connection: Connection) -> int:
     """A key that came with a launch has the limit of the team's connections to the same address."""
     peers = {"connection__team": connection.team_id, "connection__address": connection.address}

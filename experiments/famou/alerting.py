@@ -6,7 +6,7 @@ from datetime import timedelta
 from django.urls import reverse
 from django.utils import timezone
 
-from experiments.famou import replies
+from experiments.famou import reading, replies
 from experiments.famou.cloud import Cloud
 from experiments.famou.hybrid import health
 from experiments.famou.models import BACKEND, CloudExperiment, Hybrid
@@ -58,7 +58,7 @@ def expiring() -> Iterator[Trouble]:
 
 
 def gauge(run: Run) -> Gauge:
-    experiment = run.famou
+    [experiment] = reading.figures_of(run.pk)
     iteration, most, used = experiment.iteration, experiment.max_iterations, experiment.used_credits
     done = iteration / most if iteration is not None and most else None
     return Gauge(done, "" if used is None else f"{used:,.15g} credits")

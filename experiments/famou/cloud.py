@@ -1,6 +1,7 @@
 """Calls to Famou through the SDK's client, with its failures turned into Skerry's five."""
 
 import contextlib
+import copy
 import gzip
 import json
 import logging
@@ -37,6 +38,8 @@ T = TypeVar("T")
 
 VENDOR_ADDRESS = "https://pro-service.famou.com"
 TIMEOUT = httpx.Timeout(30, connect=10)
+LANES = 16
+"""Threads spread over that many pools, since httpx probes every connection of a pool twice for each call."""
 NOT_RUNNING = "ExperimentNotRunning"
 
 _KINDS_BY_CODE: dict[str, type[SkerryError]] = {
@@ -52,6 +55,7 @@ _KINDS_BY_STATUS: dict[int, type[SkerryError]] = {401: AuthError, 403: NotAllowe
 
 _latest = threading.local()  # the reply to this thread's latest call
 _adapter = cache(TypeAdapter)
+_certificates = cache(httpx.create_ssl_context)
 
 
 def code_of(error: SkerryError) -> str:
@@ -68,7 +72,7 @@ def is_passing(error: SkerryError) -> bool:
 
 
 @lru_cache(maxsize=64)
-def _client(credentials: Credentials) -> "FamouClient":
+def _bare_client(credentials: Credentials) -> "FamouClient":
     from famou_sdk import FamouClient
 
     for name in list(logging.root.manager.loggerDict):  # they write out the key, and replies that quote it
@@ -76,7 +80,14 @@ def _client(credentials: Credentials) -> "FamouClient":
             logging.getLogger(name).disabled = True
     sdk = FamouClient(credentials.address, credentials.key)
     sdk.client.close()
+    return sdk
+
+
+@lru_cache(maxsize=16 * LANES)
+def _client(credentials: Credentials, lane: int) -> "FamouClient":
+    sdk = copy.copy(_bare_client(credentials))
     sdk.client = httpx.Client(
+        verify=_certificates(),
         timeout=TIMEOUT,
         limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),  # a log holds one for hours
         event_hooks={"response": [lambda response: setattr(_latest, "response", response)]},
@@ -93,7 +104,10 @@ class Cloud:
             )
         self.credentials = credentials
         self.warnings: list[str] = []
-        self._sdk = _client(credentials)
+
+    @property
+    def _sdk(self) -> "FamouClient":
+        return _client(self.credentials, threading.get_native_id() % LANES)
 
     def send(self, call: Callable[["FamouClient"], object]) -> Any:
         """Make one of the SDK's calls, and return the reply's `data` as it came."""

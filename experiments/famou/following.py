@@ -15,9 +15,10 @@ from experiments.famou import accounts, leaderboard, timing
 from experiments.famou.cloud import Cloud, is_passing
 from experiments.famou.models import DELETED, CloudExperiment
 from experiments.famou.replies import Status
-from portal import leases
+from portal import bulk, leases
 from portal.celery import SWEEP_SECONDS, Queue, nudge
 from portal.errors import BackendError, InvalidArgumentError, SkerryError
+from portal.prepared import prepared
 from runs.models import ENDED, Level, RunState
 from runs.recorder import Recorder, recording
 
@@ -73,17 +74,13 @@ def poll_due() -> None:
 
 
 def _poll_batch(batch: list[CloudExperiment], pool: ThreadPoolExecutor) -> None:
-    credentials = {}
+    clouds = accounts.Clouds()
     asked = {}
     for experiment in batch:
-        key = (experiment.connection_id, experiment.address)
         try:
-            if key not in credentials:  # decrypted once for the batch
-                credentials[key] = accounts.cloud_of(experiment).credentials
+            asked[pool.submit(look, clouds.of(experiment), experiment)] = experiment
         except SkerryError as error:
             record(experiment, Sighting(error=error))
-        else:
-            asked[pool.submit(look, Cloud(credentials[key]), experiment)] = experiment
     for answer in as_completed(asked):
         try:
             record(asked[answer], answer.result())
@@ -154,18 +151,19 @@ def record(experiment: CloudExperiment, sighting: Sighting) -> None:
     if status and sighting.harvest:
         seen["board_read_at"] = _mark(status)
     changes = {name: value for name, value in seen.items() if getattr(experiment, name) != value}
-    unchanged = CloudExperiment.objects.filter(pk=experiment.pk, epoch=experiment.epoch)
     schedule = _schedule(experiment, sighting)
     moved = status and (status.status, state_of(status)) != (
         experiment.run.backend_status,
         experiment.run.state,
     )
     if not (changes or moved or sighting.warnings or (sighting.harvest and sighting.harvest.rows)):
-        unchanged.update(**schedule)
+        CloudExperiment.objects.filter(pk=experiment.pk, epoch=experiment.epoch).update(**schedule)
         return
     with recording(experiment.pk) as recorder:
-        if not unchanged.update(epoch=experiment.epoch + 1, **changes, **schedule):
+        if not _locked_at(experiment.pk, experiment.epoch):
             return
+        fields = {"epoch": experiment.epoch + 1, **changes, **schedule}
+        bulk.update(CloudExperiment, list(fields), [[*fields.values(), experiment.pk]])
         if "out_of_touch_since" in changes:
             if sighting.error:
                 recorder.log(f"Out of touch. {sighting.error}", Level.WARNING)
@@ -176,6 +174,11 @@ def record(experiment: CloudExperiment, sighting: Sighting) -> None:
             leaderboard.keep(recorder, experiment, sighting.harvest)
         if status and moved:
             _move(recorder, experiment, status)
+
+
+@prepared
+def _locked_at(run_id: int, epoch: int) -> "QuerySet[CloudExperiment, tuple[int]]":
+    return CloudExperiment.objects.select_for_update().filter(pk=run_id, epoch=epoch).values_list("epoch")
 
 
 def pass_on(recorder: Recorder, warnings: Iterable[str]) -> None:

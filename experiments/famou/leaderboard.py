@@ -2,10 +2,14 @@
 
 from dataclasses import dataclass, field
 
+from django.db.models import QuerySet
+
 from experiments.famou.cloud import Cloud, is_passing
 from experiments.famou.models import CloudExperiment
 from experiments.famou.replies import Row
+from portal import bulk
 from portal.errors import SkerryError
+from portal.prepared import prepared
 from runs.models import Candidate, Evaluation, Source
 from runs.recorder import NewCandidate, Recorder, digest_of
 
@@ -48,9 +52,15 @@ def keep(recorder: Recorder, experiment: CloudExperiment, harvest: Harvest) -> N
     # Scores come with two decimals, so the best few often tie. The cloud's order tells them apart.
     ranking = list(dict.fromkeys(rows[key] for key in harvest.order if key in rows))
     if run.best_score is not None:
-        tied = set(run.candidates.filter(standing=run.best_score).values_list("number", flat=True))
+        tied = {number for (number,) in _standing_at(run.pk, run.best_score)}
         run.best_number = next((number for number in ranking if number in tied), run.best_number)
-    CloudExperiment.objects.filter(pk=run.pk).update(rows=rows, codeless=experiment.codeless, ranking=ranking)
+    kept = [rows, experiment.codeless, ranking, run.pk]
+    bulk.update(CloudExperiment, ["rows", "codeless", "ranking"], [kept])
+
+
+@prepared
+def _standing_at(run_id: int, score: float) -> "QuerySet[Candidate, tuple[int]]":
+    return Candidate.objects.filter(run=run_id, standing=score).values_list("number")
 
 
 def _keep_row(recorder: Recorder, experiment: CloudExperiment, row: Row, files: dict[str, str]) -> None:
@@ -87,4 +97,9 @@ def add_candidate(
 
 
 def _twin(recorder: Recorder, files: dict[str, str]) -> Candidate | None:
-    return recorder.run.candidates.filter(digest=digest_of(files)).order_by("number").first()
+    return next(iter(_first_with(recorder.run.pk, digest_of(files))), None)
+
+
+@prepared
+def _first_with(run_id: int, digest: str) -> QuerySet[Candidate]:
+    return Candidate.objects.filter(run=run_id, digest=digest).order_by("number")[:1]

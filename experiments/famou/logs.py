@@ -16,10 +16,11 @@ from experiments.famou import accounts, following, timing
 from experiments.famou.cloud import Cloud
 from experiments.famou.models import DELETED, CloudExperiment
 from experiments.famou.replies import LogLine
-from portal import leases
+from portal import bulk, leases
 from portal.celery import Queue, nudge
 from portal.errors import SkerryError
 from portal.models import Lease
+from portal.prepared import prepared
 from runs.models import ENDED, Event, Level, Run
 from runs.recorder import recording
 
@@ -79,13 +80,11 @@ def copy_due() -> None:
 def copy(experiments: list[CloudExperiment], quiet_seconds: float = READER_QUIET_SECONDS) -> None:
     """Fetch what each log has gained, all at once, and say when to look again."""
     with ThreadPoolExecutor(COPIES_AT_ONCE) as pool:
-        asked = {}
+        clouds, asked = accounts.Clouds(), {}
         for experiment in experiments:
             _schedule(experiment, timing.after(timing.LOG_SECONDS))
             with contextlib.suppress(SkerryError):  # polling reports what is wrong
-                asked[experiment] = pool.submit(
-                    _fetch, accounts.cloud_of(experiment), experiment, quiet_seconds
-                )
+                asked[experiment] = pool.submit(_fetch, clouds.of(experiment), experiment, quiet_seconds)
         for experiment, answer in asked.items():
             lines, whole = answer.result()
             _keep(experiment, lines)
@@ -163,12 +162,16 @@ def _keep(experiment: CloudExperiment, lines: list[LogLine]) -> None:
     if not lines:
         return
     with recording(experiment.pk) as recorder:
-        row = CloudExperiment.objects.filter(pk=experiment.pk)
-        last = row.values_list("log_line", flat=True).get()
+        [(last,)] = _last_line_kept(experiment.pk)
         if (first := lines[0].line_number) > (expected := max(last, 0) + 1):
             recorder.log(
                 f"Famou no longer replays lines {expected} to {first - 1} of its log.", Level.WARNING
             )
         new = (line.log for line in lines if line.log and line.line_number > last)
-        Event.objects.bulk_create(Event(run_id=experiment.pk, message=text) for text in new)
-        row.update(log_line=max(last, lines[-1].line_number))
+        bulk.create([Event(run_id=experiment.pk, message=text) for text in new])
+        bulk.update(CloudExperiment, ["log_line"], [[max(last, lines[-1].line_number), experiment.pk]])
+
+
+@prepared
+def _last_line_kept(run_id: int) -> "QuerySet[CloudExperiment, tuple[int]]":
+    return CloudExperiment.objects.filter(pk=run_id).values_list("log_line")

@@ -7,6 +7,7 @@ from io import BytesIO
 from typing import Any
 
 import httpx
+from django.db.models import QuerySet
 from django.http import FileResponse
 from django.utils import timezone
 
@@ -16,6 +17,7 @@ from experiments.famou.models import BACKEND, DELETED, CloudExperiment
 from portal.downloads import attachment
 from portal.errors import BackendError, InvalidArgumentError, SkerryError
 from portal.limits import MB, Limit
+from portal.prepared import prepared
 from portal.templatetags.portal import rough_duration
 from runs.models import Run, RunState
 from runs.registries import Fact
@@ -72,8 +74,14 @@ def _credits(amount: float | None) -> str | None:
     return None if amount is None else f"{amount:,.15g}"
 
 
+@prepared
+def figures_of(run_id: int) -> QuerySet[CloudExperiment]:
+    """Alerts ask for these each time that any run changes."""
+    return CloudExperiment.objects.filter(pk=run_id).only("iteration", "max_iterations", "used_credits")
+
+
 def headline(run: Run) -> str:
-    experiment = run.famou
+    [experiment] = figures_of(run.pk)
     if experiment.iteration is None or not experiment.max_iterations:
         return ""
     return f"Iteration {experiment.iteration:,} of {experiment.max_iterations:,}"

@@ -16,6 +16,7 @@ from django.db.models.functions import Now
 from django.urls import reverse
 from django.utils import timezone
 
+from portal import bulk
 from portal.templatetags.portal import duration
 from runs.alerts.models import STOPPAGES, Alert, Kind, Watch
 from runs.alerts.raising import raise_alert
@@ -31,6 +32,7 @@ BETWEEN_BESTS = timedelta(minutes=10)
 TICK_SECONDS = 60
 RUNS_AT_ONCE = 20
 SLOWER_THAN_EVER = 3
+_FIELDS = [field.name for field in Watch._meta.concrete_fields if not field.primary_key]
 
 
 def stall_seconds() -> int:
@@ -93,7 +95,10 @@ def _look(run: Run, watch: Watch) -> None:
         _note_progress(run, watch)
         _tell_best(run, watch)
     watch.revision, watch.is_over = run.revision, run.state in ENDED
-    watch.save()
+    if watch._state.adding:
+        watch.save(force_insert=True)
+    else:
+        bulk.update(Watch, _FIELDS, [[*(getattr(watch, name) for name in _FIELDS), watch.pk]])
 
 
 def _stoppages() -> QuerySet[Alert]:
