@@ -1,7 +1,7 @@
 """One search whose evaluator waits 1 s, on more and more workers that have one slot each.
 
 Linear is one candidate a second for each worker. The first round of results, which waits for the sandboxes to
-start, is left out.
+start, is left out. The repeat of the best, which takes a slot once, is not.
 """
 
 import contextlib
@@ -15,7 +15,7 @@ from benchmarks.processes import running
 from benchmarks.served_portal import SKERRY, served_portal
 from benchmarks.task_folders import slow_evaluator
 
-ROUNDS = 12
+ROUNDS = 25
 
 
 def measure(stack: str, scale: float) -> Iterator[Figure]:
