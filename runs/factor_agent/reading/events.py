@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import NamedTuple
 
+from django.db.models import Max
 from pydantic import ValidationError
 
+from portal import bulk
 from runs.factor_agent import formats
 from runs.factor_agent.models import Attempt, Call, Campaign, Pick, Step
 from runs.factor_agent.pulse import Pulse, Tokens
@@ -78,6 +80,9 @@ class _Changes:
         self.store, self.campaign, self.pulse = store, campaign, campaign.pulse
         self.rounds: dict[int, _Playing] = {}
         self.calls: dict[int, Call] = {}
+        # No later round has rows, which spares a first reading two queries for each.
+        self._last_begun = campaign.attempts.aggregate(last=Max("round", default=-1))["last"]
+        self._last_written = campaign.rounds_written.aggregate(last=Max("number", default=-1))["last"]
 
     def fold(self, event: formats.AnyEvent) -> None:
         campaign = self.campaign
@@ -112,7 +117,9 @@ class _Changes:
     def _playing(self, event: formats.InRound) -> _Playing:
         if event.round not in self.rounds:
             place = {"campaign": self.campaign, "round": event.round, "opening": self.pulse.openings}
-            begun = Attempt.objects.filter(**place).defer("plan").first()
+            begun = None
+            if event.round <= self._last_begun:
+                begun = Attempt.objects.filter(**place).defer("plan").first()
             self.rounds[event.round] = _Playing(
                 begun or Attempt(**place, started=self.pulse.round_began or event.time)
             )
@@ -134,12 +141,14 @@ class _Changes:
             attempt.evaluation = event.time
         else:
             attempt.ended = True
-            written = self.campaign.trials.filter(round=event.round).values_list("number", flat=True)
-            if numbers := list(written):
-                self.store.run.candidates.filter(number__range=(min(numbers), max(numbers))).update(
-                    created_at=event.time
-                )
-                self.store.revised_from(min(numbers))
+            if event.round <= self._last_written:
+                self._date_trials(event)
+
+    def _date_trials(self, end: formats.InRound) -> None:
+        if numbers := list(self.campaign.trials.filter(round=end.round).values_list("number", flat=True)):
+            written = self.store.run.candidates.filter(number__range=(min(numbers), max(numbers)))
+            written.update(created_at=end.time)
+            self.store.revised_from(min(numbers))
 
     def _call(self, event: formats.CallEvent) -> None:
         place = {"campaign_id": self.campaign.pk, "opening": self.pulse.openings, "sequence": event.call}
@@ -157,18 +166,18 @@ class _Changes:
                 setattr(call, column, count)
 
     def flush(self) -> None:
-        for playing in self.rounds.values():
-            attempt = playing.attempt
+        played = self.rounds.values()
+        for attempt in (it.attempt for it in played if it.attempt.pk):
             attempt.save()
-            Pick.objects.bulk_create(Pick(attempt=attempt, trial=pick.trial) for pick in playing.picks)
             if attempt.ended:
                 attempt.steps.all().delete()
-            else:
-                insert(
-                    Step,
-                    ("attempt", "event"),
-                    [(attempt.pk, s.model_dump(mode="json")) for s in playing.steps],
-                )
+        bulk.create([it.attempt for it in played if not it.attempt.pk])
+        self._last_begun = max([self._last_begun, *self.rounds])
+        insert(
+            Pick, ("attempt", "trial"), [(it.attempt.pk, pick.trial) for it in played for pick in it.picks]
+        )
+        steps = [(it.attempt.pk, step) for it in played if not it.attempt.ended for step in it.steps]
+        insert(Step, ("attempt", "event"), [(pk, step.model_dump(mode="json")) for pk, step in steps])
         if self.calls:
             self.campaign.calls.filter(opening=self.pulse.openings, sequence__in=self.calls).delete()
             insert(

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from datetime import datetime
-from itertools import groupby
 from typing import NamedTuple
 
 from runs.factor_agent import formats, measures, reasons
@@ -113,43 +112,49 @@ class _Parents:
         number = place[0] if (place := reasons.place_of(name)) else reasons.accepted_round(name)
         if number is None or number >= child_round:
             return None
-        if number not in self._rounds:
-            self._rounds[number] = known = {}
-            trials = self._campaign.trials.filter(round=number).order_by("-slot")
-            for slot, trial, kind, description in trials.values_list("slot", "number", "kind", "description"):
-                parent = Parent(reasons.trial_id(number, slot), trial)
-                known[parent.id] = parent
-                if kind == reasons.ACCEPTED:
-                    known[reasons.label_of(description, number)] = parent
-        return self._rounds[number].get(name)
+        return self._of(number).get(name)
+
+    def add(self, round_number: int, slot: int, number: int, kind: str, description: str) -> None:
+        """Each trial, before it is written. Of two with one label, the first is found."""
+        known = self._of(round_number) if slot else self._rounds.setdefault(round_number, {})
+        parent = Parent(reasons.trial_id(round_number, slot), number)
+        known[parent.id] = parent
+        if kind == reasons.ACCEPTED:
+            known.setdefault(reasons.label_of(description, round_number), parent)
+
+    def _of(self, round_number: int) -> dict[str, Parent]:
+        if round_number not in self._rounds:
+            self._rounds[round_number] = {}
+            trials = self._campaign.trials.filter(round=round_number).order_by("slot")
+            for trial in trials.values_list("slot", "number", "kind", "description"):
+                self.add(round_number, *trial)
+        return self._rounds[round_number]
 
 
 def _write(store: Store, campaign: Campaign, found: list[tuple[int, Parsed]], parents: _Parents) -> None:
-    tallies, candidates = Tallies(campaign), []
-    number = store.run.candidate_count
-    # Round by round, so that a parent is in the table before its children look for it.
-    for round_number, group in groupby(found, key=lambda each: each[1].line.round):
-        attempts = campaign.attempts.filter(round=round_number, ended=True).order_by("opening")
-        ended = attempts.values_list("last_event", flat=True).last()
-        trials, lines = [], []
-        for slot, (line, text) in group:
-            direction, metrics = line.direction or _NO_DIRECTION, line.metrics
-            parent, counted = parents.find(direction.parent, round_number), tallies.count(number, line)
-            searched = [*map(line.text, ("description", "hypothesis", "code")), *counted.known_factors]
-            trials.append(
-                (
-                    *(campaign.pk, number, round_number, slot, line.status, parent and parent.number),
-                    *(direction.action, direction.mechanism_type, line.fingerprint or ""),
-                    *(counted.kind, counted.symptoms, counted.refusal, metrics is not None),
-                    *(measures.score(metrics), metrics and measures.largest_correlation(metrics)),
-                    *(metrics and metrics.coverage, line.text("description"), "\n".join(searched).casefold()),
-                )
+    tallies, candidates, trials, lines = Tallies(campaign), [], [], []
+    span = found[0][1].line.round, found[-1][1].line.round
+    attempts = campaign.attempts.filter(round__range=span, ended=True).order_by("round", "opening")
+    ends = dict(attempts.values_list("round", "last_event"))
+    for number, (slot, (line, text)) in enumerate(found, store.run.candidate_count):
+        direction, metrics = line.direction or _NO_DIRECTION, line.metrics
+        parent, counted = parents.find(direction.parent, line.round), tallies.count(number, line)
+        description = line.text("description")
+        searched = [description, line.text("hypothesis"), line.text("code"), *counted.known_factors]
+        parents.add(line.round, slot, number, counted.kind, description)
+        trials.append(
+            (
+                *(campaign.pk, number, line.round, slot, line.status, parent and parent.number),
+                *(direction.action, direction.mechanism_type, line.fingerprint or ""),
+                *(counted.kind, counted.symptoms, counted.refusal, metrics is not None),
+                *(measures.score(metrics), metrics and measures.largest_correlation(metrics)),
+                *(metrics and metrics.coverage, description, "\n".join(searched).casefold()),
             )
-            lines.append((campaign.pk, number, text))
-            candidates.append(_candidate(line, slot, parent, ended))
-            number += 1
-        insert(Trial, _COLUMNS, trials)
-        insert(Line, ("campaign", "number", "text"), lines)
+        )
+        lines.append((campaign.pk, number, text))
+        candidates.append(_candidate(line, slot, parent, ends.get(line.round)))
+    insert(Trial, _COLUMNS, trials)
+    insert(Line, ("campaign", "number", "text"), lines)
     store.put_candidates(candidates)
     tallies.save()
 

@@ -6,6 +6,7 @@ from functools import lru_cache
 from operator import attrgetter
 from typing import NamedTuple
 
+from portal import bulk
 from runs.factor_agent import diagnosis, measures, reasons
 from runs.factor_agent.formats import LedgerLine
 from runs.factor_agent.models import Campaign, Round, Tally, Topic
@@ -77,7 +78,8 @@ class Tallies:
         campaign = self._campaign
         if line.round not in self._rounds:
             place = {"campaign": campaign, "number": line.round}
-            self._rounds[line.round] = Round.objects.filter(**place).first() or Round(**place)
+            begun = None if self._rounds else Round.objects.filter(**place).first()  # rounds only go up
+            self._rounds[line.round] = begun or Round(**place)
         totals = self._rounds[line.round]
         totals.trials += 1
         campaign.failed += line.status == "failed"
@@ -94,16 +96,23 @@ class Tallies:
                 campaign.quoted_correlation_limit = limit
 
     def save(self) -> None:
-        campaign, rows = self._campaign, []
-        for topic, counts in self._counts.items():
-            earlier = campaign.tallies.filter(topic=topic, key__in=counts)
-            for key, first, stage, text, trials, evaluated, accepted in earlier.values_list("key", *_COUNTS):
-                new = counts[key]
+        campaign, replaced = self._campaign, []
+        keys = {key for counts in self._counts.values() for key in counts}
+        earlier = campaign.tallies.filter(topic__in=self._counts, key__in=keys)
+        for pk, topic, key, *values in earlier.values_list("pk", "topic", "key", *_COUNTS):
+            if new := self._counts[topic].get(key):
+                first, stage, text, trials, evaluated, accepted = values
                 sums = new.trials + trials, new.evaluated + evaluated, new.accepted + accepted
-                counts[key] = _Count(first, stage, text, *sums)
-            earlier.delete()
-            rows += [(campaign.pk, topic, key, *_values(count)) for key, count in counts.items()]
+                self._counts[topic][key] = _Count(first, stage, text, *sums)
+                replaced.append(pk)
+        bulk.delete(Tally, replaced)
+        rows = [
+            (campaign.pk, topic, key, *_values(count))
+            for topic, counts in self._counts.items()
+            for key, count in counts.items()
+        ]
         insert(Tally, ("campaign", "topic", "key", *_COUNTS), rows)
-        for totals in self._rounds.values():
+        for totals in (it for it in self._rounds.values() if it.pk):
             totals.save()
+        bulk.create([it for it in self._rounds.values() if not it.pk])
         campaign.save()
