@@ -1,26 +1,32 @@
 """How quickly a large factor-agent run is imported, followed and shown. It needs 3 GB of free disk.
 
 A served portal follows a root folder with a synthetic run of 100,000 trials, and another with one of 50.
-The import's peer is `json.loads` on every line of the ledger and the events. An event's cost is the CPU of
-the portal and its database over a series of events, less that of as long a time at rest. That difference is
-noisy, so costs within a quarter of each other count as the same.
+The import's peer is `json.loads` on every line of the ledger and the events. An event's cost is the median
+time of the worker's task that reads it, database included, taken on each run in turn once the portal has
+stopped. Costs within a quarter of each other count as the same.
 """
 
 import functools
 import json
+import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from benchmarks import watching
+from benchmarks import inside, watching
 from benchmarks.figures import Figure
-from benchmarks.served_portal import ServedPortal, served_portal
+from benchmarks.served_portal import ServedPortal, serving
+from benchmarks.stacks import installation
 from tests.factor_agent.synthetic.campaign import write_run
 
+if TYPE_CHECKING:
+    from portal.models import User
+
 ROUNDS, SLOTS = 1000, 100
-EVENTS, SECONDS_APART = 6, 2.5
+EVENTS = 21
 PAGES = {
     "Factors": ["", "?sort=room", "factors/selection/", "factors/refusals/", "factors/health/"],
     "Trials": ["trials/", "trials/?page={deep}", "trials/?kind=weak&ordering=-score", "trials/T1-01/"],
@@ -77,12 +83,24 @@ def append_call(folder: Path, round_number: int) -> str:
     return model
 
 
-def cpu_ms_each(portal: ServedPortal, act: Callable[[], object]) -> float:
-    before = watching.cpu_seconds(portal)
-    for _ in range(EVENTS):
-        act()
-        time.sleep(SECONDS_APART)
-    return 1000 * (watching.cpu_seconds(portal) - before) / EVENTS
+def ms_for_an_event(operator: "User", runs: list[tuple[int, str, int]]) -> list[float]:
+    """For each run, given by its id, its folder and its last round."""
+    from runs.factor_agent.models import Call
+    from runs.ingest import draining, scanning
+    from runs.ingest.models import Origin
+
+    def once(run: int, folder: str, round_number: int) -> float:
+        model = append_call(Path(folder), round_number)
+        scanning.want(Origin.objects.filter(pk=run))
+        began = time.perf_counter()
+        draining.drain()
+        taken = time.perf_counter() - began
+        if not Call.objects.filter(campaign=run, model=model).exists():
+            raise RuntimeError("The event was not read.")
+        return 1000 * taken
+
+    turns = [[once(*run) for run in runs] for _ in range(EVENTS)]
+    return [statistics.median(times) for times in zip(*turns, strict=True)]
 
 
 def seconds_to_show(portal: ServedPortal, run: int, folder: Path, round_number: int) -> float:
@@ -93,30 +111,28 @@ def seconds_to_show(portal: ServedPortal, run: int, folder: Path, round_number: 
 def measure(stack: str, scale: float) -> Iterator[Figure]:
     rounds = max(5, round(ROUNDS * scale))
     large, small = (Path(written_runs(rounds).name, name, "run") for name in ("large", "small"))
+    for file in filter(Path.is_file, large.rglob("*")):  # so that neither side waits for the disk
+        file.read_bytes()
     parsing = min(seconds_to_parse(large) for _ in range(2))
-    with served_portal(stack) as portal:
-        follow(portal, small, 50)
-        run, seconds = follow(portal, large, rounds * SLOTS)
-        label = f"First import of {rounds * SLOTS:,} trials"
-        yield Figure(label, seconds, "s", target=12 * parsing, peer="json.loads", peer_value=parsing)
-        yield Figure("Largest process", watching.peak_megabytes(portal.pid), "MB", target=watching.MOST_MB)
+    with installation(stack) as installed:
+        with serving(installed) as portal:
+            small_run, _ = follow(portal, small, 50)
+            run, seconds = follow(portal, large, rounds * SLOTS)
+            label = f"First import of {rounds * SLOTS:,} trials"
+            yield Figure(label, seconds, "s", target=12 * parsing, peer="json.loads", peer_value=parsing)
+            yield Figure(
+                "Largest process", watching.peak_megabytes(portal.pid), "MB", target=watching.MOST_MB
+            )
 
-        watching.sign_in(portal)
-        watching.wait_until_quiet(portal)
-        idle = cpu_ms_each(portal, lambda: None)
-        on_small = cpu_ms_each(portal, lambda: append_call(small, 5)) - idle
-        on_large = cpu_ms_each(portal, lambda: append_call(large, rounds)) - idle
-        yield Figure(
-            "CPU for an appended event",
-            on_large,
-            "ms",
-            peer="50 trials",
-            peer_value=on_small,
-            target_ratio=0.8,
-        )
-        shown = max(seconds_to_show(portal, run, large, rounds) for _ in range(3))
-        yield Figure("From an event to its page, the longest of three", shown, "s", target=3)
-
-        yield watching.slowest(portal, "Campaigns", ["/factor-agent/"])
-        for label, pages in PAGES.items():
-            yield watching.slowest(portal, label, (f"/runs/{run}/{it.format(deep=rounds)}" for it in pages))
+            watching.sign_in(portal)
+            watching.wait_until_quiet(portal)
+            yield watching.slowest(portal, "Campaigns", ["/factor-agent/"])
+            for label, pages in PAGES.items():
+                yield watching.slowest(
+                    portal, label, (f"/runs/{run}/{it.format(deep=rounds)}" for it in pages)
+                )
+            shown = max(seconds_to_show(portal, run, large, rounds) for _ in range(3))
+            yield Figure("From an event to its page, the longest of three", shown, "s", target=3)
+        runs = [(run, str(large), rounds), (small_run, str(small), 5)]
+        cost, on_small = inside.call(installed, f"{__name__}:ms_for_an_event", runs)
+    yield Figure("Reading one event", cost, "ms", peer="on 50 trials", peer_value=on_small, target_ratio=0.8)
