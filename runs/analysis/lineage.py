@@ -129,12 +129,11 @@ def _gains(line: list[Ancestor]) -> list[int]:
 
 def _drawn(line: list[Ancestor], kept: list[int], whole: bool) -> tuple[list[tuple[int, float]], bool]:
     """The points, and whether some records are left out."""
-    shown = [(step.number,) for step in line if step.is_record]
-    records = Records[tuple[int]]()
-    for record in () if whole else shown:
-        records.add(record)
+    records = Records[Ancestor].model_construct(kept=[step for step in line if step.is_record])
+    if not whole:
+        records.thin()
     stride, wanted = stride_for(len(line), PATH_POINTS), {*kept, *(step.number for step in line[-1:])}
-    wanted.update(number for (number,) in (shown if whole else records.kept))
+    wanted.update(step.number for step in records.kept)
     points = [
         (number, score)
         for place, (number, score, _) in enumerate(line)

@@ -25,6 +25,9 @@ class Records(BaseModel, Generic[T]):
         if len(kept) > 1 and kept[-1][0] // self.stride == record[0] // self.stride:
             kept.pop()
         kept.append(record)
-        while len(kept) > MOST:
-            self.stride *= 2
-            kept[1:] = {each[0] // self.stride: each for each in kept[1:]}.values()
+        self.thin()
+
+    def thin(self) -> None:
+        while len(self.kept) > MOST:
+            stride = self.stride = self.stride * 2
+            self.kept[1:] = {each[0] // stride: each for each in self.kept[1:]}.values()
