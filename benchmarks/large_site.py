@@ -21,6 +21,8 @@ from runs.models import Candidate, Event, Run, RunState, Source
 
 UNDER_WAY = 20
 CANDIDATES_AN_EVENT = 100
+HASTE = {"sqlite": "PRAGMA cache_size = -1000000", "postgresql": "SET session_replication_role = replica"}
+"""For this connection only, so that it writes quickly: a large cache, or no check of foreign keys."""
 PLAN = Plan(
     system_message="You improve programs.",
     filename="program.py",
@@ -111,6 +113,8 @@ class Site:
 
 def fill(operator: User, runs: int, candidates: int) -> dict[str, int]:
     """Returns the ids that addresses need."""
+    with connection.cursor() as cursor:
+        cursor.execute(HASTE[connection.vendor])
     team = Team.objects.get()
     site = Site(operator, team, copy_example(actor=operator, team=team, example="template"))
     site.short_runs(runs)

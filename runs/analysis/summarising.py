@@ -48,7 +48,7 @@ def step(run_id: int) -> bool:
         course = Course()
         parts = [course, Columns(), Tallies(), Causes()]
     first, end = course.upto, run.candidate_count - MARGIN
-    upto, contents = first, {}
+    upto, contents = first, dict[str, bytes]()
     if end - first >= FEWEST:
         upto = min(end, first + MOST)
         for part in parts:
