@@ -88,7 +88,10 @@ def _diary_lines(run: Run, search: Search) -> list[str]:
     plan, lines, best, turns = search.plan, [], -math.inf, itertools.count()
     temperatures = temperatures_of(plan.models)
     standings, each = _replayed(run, search).scores, plan.migration_interval
-    for idea in run.candidates.filter(number__lt=run.candidate_count).order_by("number").iterator():
+    ideas = run.candidates.filter(number__lt=run.candidate_count).order_by("number")
+    for idea in ideas.values_list(
+        "score", "flag", "island", "digest", "error", "origin", named=True
+    ).iterator():
         best = best if idea.score is None or idea.flag else max(best, idea.score)
         if idea.island is None:
             continue

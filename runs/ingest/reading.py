@@ -95,17 +95,20 @@ class Reading:
         *,
         never_rewritten: bool = False,
         among: list[Entry] | None = None,
+        without: Collection[str] = (),
     ) -> Iterator[Batch[T]]:
         """The files that are new or may have changed since they were committed, in `Folder.glob`'s order.
 
         A file can come again with the same content. `never_rewritten` is for the files of one folder that
         are only ever renamed into or out of it: while the folder stands still, they are not looked at.
         `among` spares a reader that knows which few files can be new the listing of them all.
+        Files with a name in `without` count as absent.
         """
         folder = self.folder.stat(pattern.rpartition("/")[0]) if never_rewritten and among is None else None
         if folder and folder.stamp == self._load(_FOLDERS, pattern):
             return
-        entries = {storable(it.path): it for it in (self.folder.glob(pattern) if among is None else among)}
+        listed = self.folder.glob(pattern) if among is None else among
+        entries = {storable(it.path): it for it in listed if it.name not in without}
         cursors = self._cursors(pattern).values_list("key", "value")
         seen = dict(cursors if among is None else cursors.filter(key__in=entries))
         batch: Batch[T] = Batch(pattern, removed=sorted(seen.keys() - entries.keys()))

@@ -123,7 +123,10 @@ def _read_checkpoint(reading: Reading, programs: Entry) -> None:
     stamps = [programs.stamp, metadata and metadata.stamp]
     if reading.recall(folder) == stamps:
         return
-    for batch in reading.changed(f"{glob.escape(folder)}/*.json", _program):
+    sources = _taken_from(reading, [name.removesuffix(".json") for name in reading.folder.children(folder)])
+    earlier = {source for source in set(sources.values()) if natural_order(source) < natural_order(folder)}
+    repeats = {f"{key}.json" for key, source in sources.items() if source in earlier}
+    for batch in reading.changed(f"{glob.escape(folder)}/*.json", _program, without=repeats):
         found = {program.id: program for _, program in batch.files}
         damaged = [PurePosixPath(path).stem for path in batch.damage]
         taken = _taken_from(reading, [*found, *damaged])
