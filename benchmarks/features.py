@@ -1,7 +1,7 @@
 """How long a user waits to upload, compare, fork, chain, delete, back up and restore.
 
 Each is done once, cold, through the page's own requests, the API and the command, which includes its start.
-Small is a run of 100 candidates or a folder of 1 MB. Large is a run of 50,000 or a folder of 500 MB in 5,000
+Small is a run of 100 candidates or a folder of 1 MB. Large is a run of 30,000 or a folder of 500 MB in 5,000
 files of very different sizes, half of them text. No two uploads share a data file. The peers do the least
 that the same bytes need: copying and hashing for an upload, an uncompressed tar for a backup.
 """
@@ -247,12 +247,14 @@ def measure(stack: str, scale: float) -> Iterator[Figure]:
     with installation(stack) as installed, serving(installed) as portal:
         scratch = installed.folder
         portal.api.get(portal.command("sign-in")["url"], follow_redirects=True).raise_for_status()
-        for count in (100, max(200, round(50_000 * scale))):
+        for count in (100, max(200, round(30_000 * scale))):
             runs = json.loads(in_django(portal, BUILD_RUNS.format(count=count)))
             yield from on_runs(portal, scratch, runs, f"{count:,}")
             yield from backup_and_restore(portal, stack, "those runs", with_peer=False)
             yield from deletions(portal, runs, f"{count:,}")
         yield automatic_chain(portal)
-        for megabytes in (1, max(2, round(500 * scale))):
-            yield from uploads(portal, scratch, megabytes)
-        yield from backup_and_restore(portal, stack, "those uploads", with_peer=True)
+        yield from uploads(portal, scratch, 1)
+        large = uploads(portal, scratch, max(2, round(500 * scale)))
+        yield next(large)
+        yield from backup_and_restore(portal, stack, "that upload", with_peer=True)
+        yield from large

@@ -1,6 +1,7 @@
 """IdeaSearch's diary, in English or Chinese, from a file or from a job's log as it grows."""
 
 import re
+from collections.abc import Iterator
 
 from pydantic import BaseModel
 
@@ -56,7 +57,7 @@ class Tally(BaseModel):
 
     def read(self, text: str) -> None:
         """Take in more whole lines."""
-        for line in text.split("\n"):
+        for line in _lines(text):
             line = line.strip()
             if line in (TAIL_START, TAIL_END):  # a failing job prints its last lines a second time
                 self.in_tail = line == TAIL_START
@@ -81,12 +82,16 @@ class Tally(BaseModel):
 def births(diary: str) -> list[tuple[int, int]]:
     """The island and cycle, both from 1, of each idea that a model wrote, in the order they were stored."""
     found, cycle = [], 0
-    for line in diary.split("\n"):
+    for line in _lines(diary):
         event = _event_in(line)
         cycle += event == "cycles"
         if event == "stored" and (island := _ISLAND.match(line)):
             found.append((int(island[1]), cycle))
     return found
+
+
+def _lines(text: str) -> Iterator[str]:
+    return (line[0] for line in re.finditer(".+", text))
 
 
 def _event_in(line: str) -> str | None:

@@ -5,6 +5,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from fleet.models import Evaluator, Job
+from ideasearch.fields import DeflatedField
 from ideasearch.recipe import Recipe
 from portal.fields import ForeignJSONField, ForeignTextField
 from portal.models import Connection
@@ -48,7 +49,7 @@ class OriginalFile(models.Model):
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="database_files", db_index=False)
     path = ForeignTextField()
-    content = models.BinaryField()
+    content = DeflatedField()
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["run", "path"], name="original_file_once")]

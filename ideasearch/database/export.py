@@ -39,7 +39,7 @@ def download(run: Run) -> FileResponse:
     spool = tempfile.TemporaryFile()  # noqa: SIM115 (the response closes it)
     with zipfile.ZipFile(spool, "w", zipfile.ZIP_DEFLATED) as archive:
         for path, content in files:
-            archive.writestr(f"database/{path}", bytes(content))
+            archive.writestr(f"database/{path}", content)
     spool.seek(0)
     return attachment(spool, f"run{run.pk}_database.zip")
 

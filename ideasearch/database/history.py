@@ -80,7 +80,7 @@ def diary_of(run: Run) -> str:
     if search := fleet_search(run):
         return "".join(f"{line}\n" for line in _diary_lines(run, search))
     kept = run.database_files.filter(path=DIARY).first()
-    return bytes(kept.content).decode(errors="replace") if kept else ""
+    return str(kept.content, errors="replace") if kept else ""
 
 
 def _diary_lines(run: Run, search: Search) -> list[str]:

@@ -60,7 +60,7 @@ def _keep_files(reading: Reading) -> None:
 
 def _derive(reading: Reading) -> None:
     kept = OriginalFile.objects.filter(run=reading.run_id).exclude(path__startswith="pic/")
-    files = {path: bytes(content) for path, content in sorted(kept.values_list("path", "content"))}
+    files = dict(sorted(kept.values_list("path", "content")))
     damage: dict[str, str] = {}
 
     def parsed(wanted: Callable[[str], bool], parse: Callable[[bytes], Any]) -> dict[str, Any]:
@@ -75,7 +75,7 @@ def _derive(reading: Reading) -> None:
     sheets = parsed(parsing.is_sheet, parsing.parse_sheet)
     texts = parsed(lambda path: path.endswith(".idea"), lambda data: data.decode("utf-8-sig"))
     scores = parsed(parsing.MODEL_SCORES.__eq__, parsing.parse_model_scores).get(parsing.MODEL_SCORES, {})
-    diary, tally = files.get(parsing.DIARY, b"").decode("utf-8-sig", errors="replace"), Tally()
+    diary, tally = files.pop(parsing.DIARY, b"").decode("utf-8-sig", errors="replace"), Tally()
     tally.read(diary)
     _put(reading, parsing.ideas_in(sheets, texts, diary))
     with reading.commit():

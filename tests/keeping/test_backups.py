@@ -1,6 +1,7 @@
 """The commands, on whichever database the suite runs. The snapshots come from SQLite."""
 
 import contextlib
+import io
 import json
 import random
 import re
@@ -98,6 +99,13 @@ def test_a_stored_snapshot_has_every_kind_of_run_as_it_was(restored):
         *("fleet", "famou", "magnus", "openevolve", "shinka", "ideasearch", "factor-agent")
     }
     assert now == restored.told
+
+
+def test_a_stored_snapshot_gives_back_an_imported_database(restored):
+    [run_id] = [run_id for run_id, run in restored.told.items() if run["backend"] == "ideasearch"]
+
+    with zipfile.ZipFile(io.BytesIO(restored.api.get(f"searches/{run_id}/database/").content)) as archive:
+        assert archive.read("database/ideas/backup/idea_1.idea") == b"1"
 
 
 def test_every_tab_of_a_stored_snapshot_opens(restored):
