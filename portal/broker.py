@@ -20,6 +20,7 @@ from kombu.utils.json import dumps
 from portal.home import home
 
 QUIET_SECONDS = 1  # between two looks with no ring, in case another consumer silenced it
+FULL_SECONDS = 0.02
 
 
 class Channel(filesystem.Channel):
@@ -42,8 +43,10 @@ class Channel(filesystem.Channel):
 
 class Transport(filesystem.Transport):
     Channel = Channel
+    channels: list[Any]
+    cycle: Any
 
-    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+    def drain_events(self, connection: Any, timeout: float | None = None, **_: Any) -> None:
         """Deliver one message, or wait until it is worth calling again."""
         ready = [channel for channel in self.channels if channel.qos.can_consume()]
         queues = [(channel, queue) for channel in ready for queue in channel._active_queues]
@@ -52,8 +55,9 @@ class Transport(filesystem.Transport):
             self.cycle.get(self._deliver, timeout=timeout)
         except Empty:
             # With no bell, this consumer has all that it can hold, and nothing rings when it has room again.
-            seconds = QUIET_SECONDS if bells else self.polling_interval
-            for bell in wait(bells, seconds if timeout is None else min(seconds, timeout)):
+            seconds = QUIET_SECONDS if bells else FULL_SECONDS
+            wait(bells, seconds if timeout is None else min(seconds, timeout))
+            for bell in bells:
                 with contextlib.suppress(BlockingIOError):
                     os.read(bell, 65536)
 
@@ -81,7 +85,6 @@ def celery_settings() -> dict[str, Any]:
             # Claiming a message is a rename, which is atomic only within one filesystem.
             "store_processed": True,
             "processed_folder": str(_folder("delivered")),
-            "polling_interval": 0.02,
         },
     }
 

@@ -25,7 +25,7 @@ class Scheduler(beat.Scheduler):
 
     def apply_entry(self, entry: beat.ScheduleEntry, producer: Any = None) -> None:
         with _surviving_the_database():
-            if not getattr(self.app.tasks.get(entry.task), "is_wanted", lambda: True)():
+            if not getattr(self.app.tasks.get(str(entry.task)), "is_wanted", lambda: True)():
                 return
         super().apply_entry(entry, producer)
 
