@@ -74,8 +74,10 @@ def read_binary(rows: models.QuerySet[Any, Any]) -> list[Any]:
 
 
 def _execute_each(sql: str, rows: list[list[Any]]) -> None:
-    if rows:
-        with connection.cursor() as cursor:
+    with connection.cursor() as cursor:
+        if len(rows) == 1:
+            cursor.execute(sql, rows[0])  # psycopg would set up a pipeline for it
+        elif rows:
             cursor.executemany(sql, rows)
 
 

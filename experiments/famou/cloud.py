@@ -89,7 +89,8 @@ def _client(credentials: Credentials, lane: int) -> "FamouClient":
     sdk.client = httpx.Client(
         verify=_certificates(),
         timeout=TIMEOUT,
-        limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),  # a log holds one for hours
+        # A log holds a connection for hours. An idle one has to outlast a sweep to be used again.
+        limits=httpx.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=15),
         event_hooks={"response": [lambda response: setattr(_latest, "response", response)]},
     )
     return sdk

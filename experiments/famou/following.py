@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db import transaction
+from django.db.models import F, QuerySet
+from django.db.models.lookups import In
 from django.utils import timezone
 
 from experiments.famou import accounts, leaderboard, timing
@@ -81,14 +83,19 @@ def _poll_batch(batch: list[CloudExperiment], pool: ThreadPoolExecutor) -> None:
             asked[pool.submit(look, clouds.of(experiment), experiment)] = experiment
         except SkerryError as error:
             record(experiment, Sighting(error=error))
+    quiet = {}
     for answer in as_completed(asked):
         try:
-            record(asked[answer], answer.result())
+            if _is_news(asked[answer], answer.result()):
+                record(asked[answer], answer.result())
+            else:
+                quiet[asked[answer]] = answer.result()
         except Exception:  # postponed, so that it cannot jam the others
             logger.exception("Could not follow run %s", asked[answer].pk)
             CloudExperiment.objects.filter(pk=asked[answer].pk).update(
                 due_at=timing.after(timing.poll_seconds())
             )
+    _reschedule(quiet)
 
 
 def refresh(run_id: int) -> Sighting:
@@ -146,23 +153,14 @@ def look(cloud: Cloud, experiment: CloudExperiment) -> Sighting:
 
 def record(experiment: CloudExperiment, sighting: Sighting) -> None:
     """Write what was seen, unless something else has been written since `experiment` was read."""
-    status = sighting.status
-    seen = _trouble(experiment, sighting.error) | (_figures(status) if status else {})
-    if status and sighting.harvest:
-        seen["board_read_at"] = _mark(status)
-    changes = {name: value for name, value in seen.items() if getattr(experiment, name) != value}
-    schedule = _schedule(experiment, sighting)
-    moved = status and (status.status, state_of(status)) != (
-        experiment.run.backend_status,
-        experiment.run.state,
-    )
-    if not (changes or moved or sighting.warnings or (sighting.harvest and sighting.harvest.rows)):
-        CloudExperiment.objects.filter(pk=experiment.pk, epoch=experiment.epoch).update(**schedule)
+    if not _is_news(experiment, sighting):
+        _reschedule({experiment: sighting})
         return
+    status, changes = sighting.status, _changes(experiment, sighting)
     with recording(experiment.pk) as recorder:
-        if not _locked_at(experiment.pk, experiment.epoch):
+        if not _unwritten([experiment]):
             return
-        fields = {"epoch": experiment.epoch + 1, **changes, **schedule}
+        fields = {"epoch": experiment.epoch + 1, **changes, **_schedule(experiment, sighting)}
         bulk.update(CloudExperiment, list(fields), [[*fields.values(), experiment.pk]])
         if "out_of_touch_since" in changes:
             if sighting.error:
@@ -172,13 +170,48 @@ def record(experiment: CloudExperiment, sighting: Sighting) -> None:
         pass_on(recorder, sighting.warnings)
         if sighting.harvest and sighting.harvest.rows:
             leaderboard.keep(recorder, experiment, sighting.harvest)
-        if status and moved:
+        if status and _has_moved(experiment, status):
             _move(recorder, experiment, status)
 
 
+def _is_news(experiment: CloudExperiment, sighting: Sighting) -> bool:
+    moved = sighting.status and _has_moved(experiment, sighting.status)
+    found = sighting.harvest and sighting.harvest.rows
+    return bool(moved or found or sighting.warnings or _changes(experiment, sighting))
+
+
+def _has_moved(experiment: CloudExperiment, status: Status) -> bool:
+    return (status.status, state_of(status)) != (experiment.run.backend_status, experiment.run.state)
+
+
+def _changes(experiment: CloudExperiment, sighting: Sighting) -> dict[str, Any]:
+    status = sighting.status
+    seen = _trouble(experiment, sighting.error) | (_figures(status) if status else {})
+    if status and sighting.harvest:
+        seen["board_read_at"] = _mark(status)
+    return {name: value for name, value in seen.items() if getattr(experiment, name) != value}
+
+
+def _reschedule(quiet: dict[CloudExperiment, Sighting]) -> None:
+    """Most polls find no news, so they share a transaction."""
+    if not quiet:
+        return
+    with transaction.atomic():
+        schedules = {each.pk: _schedule(each, quiet[each]) for each in _unwritten(list(quiet))}
+        rows = [[schedule["due_at"], schedule["failures"], pk] for pk, schedule in schedules.items()]
+        bulk.update(CloudExperiment, ["due_at", "failures"], rows)
+
+
+def _unwritten(read: list[CloudExperiment]) -> list[CloudExperiment]:
+    """Locks them, and returns those that nothing has written to since they were read."""
+    epochs = dict(_locked_epochs([experiment.pk for experiment in read]))
+    return [experiment for experiment in read if epochs.get(experiment.pk) == experiment.epoch]
+
+
 @prepared
-def _locked_at(run_id: int, epoch: int) -> "QuerySet[CloudExperiment, tuple[int]]":
-    return CloudExperiment.objects.select_for_update().filter(pk=run_id, epoch=epoch).values_list("epoch")
+def _locked_epochs(run_ids: list[int]) -> "QuerySet[CloudExperiment, tuple[int, int]]":
+    chosen = CloudExperiment.objects.filter(In(F("pk"), run_ids))  # `pk__in` takes no blanks for a relation
+    return chosen.select_for_update().values_list("pk", "epoch")
 
 
 def pass_on(recorder: Recorder, warnings: Iterable[str]) -> None:
