@@ -24,7 +24,7 @@ from runs.recorder import recording
 T = TypeVar("T")
 
 BATCH_FILES = 400
-BATCH_BYTES = 4 * tails.BLOCK
+BATCH_BYTES = 2 * tails.BLOCK
 _NOTES, _TAILS, _FOLDERS, _MARKS = ":notes", ":tails", ":folders", ":marks"  # any other scope is a pattern
 
 

@@ -17,7 +17,7 @@ from runs.ingest.folders import Entry
 
 T = TypeVar("T")
 
-BLOCK = MB
+BLOCK = 2 * MB
 WINDOW = 4096
 UNFINISHED = "The last line has no line break, so it is left until it is finished."
 # What a parser raises on content of the wrong shape.
