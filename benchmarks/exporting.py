@@ -52,7 +52,5 @@ def figures(portal: ServedPortal, folder: Path, sizes: dict[int, int]) -> Iterat
             label = f"Export of {many:,} as {to} by {way}, for each"
             yield Figure(label, long, "µs", peer=f"at {few:,}", peer_value=short, target_ratio=0.8)
     served = watching.peak_megabytes(portal.pid)
-    yield Figure(
-        "The portal's largest process, over pages and exports", served, "MB", target=watching.MOST_MB
-    )
+    yield Figure("The portal's largest process, while it exports", served, "MB", target=watching.MOST_MB)
     yield Figure("The command, while it exports", max(peaks), "MB", target=watching.MOST_MB)

@@ -94,8 +94,11 @@ def measure(stack: str, scale: float) -> Iterator[Figure]:
             watching.wait_until_quiet(portal)
             watching.milliseconds(portal.api, f"/runs/{ids['other']}/")
             first = watching.milliseconds(portal.api, f"/runs/{ids['tenth']}/")
-            label = f"{tenth:,} candidates, the first overview"
-            yield Figure(label, first, "ms", peer=optuna_peer.NAME, peer_value=peer, target_ratio=100)
+            label = f"Opening a run of {tenth:,} candidates"
+            yield Figure(
+                label, first, "ms", peer=optuna_peer.NAME, peer_value=peer, target_ratio=100, is_charted=True
+            )
+            yield from exporting.figures(portal, installed.folder, sizes)  # first, so that the peak is theirs
             for label, addresses in of_the_site(runs, ids["experiment"]).items():
                 yield watching.slowest(portal, f"{runs:,} runs, {label.lower()}", addresses)
             for run, size in sizes.items():
@@ -108,4 +111,3 @@ def measure(stack: str, scale: float) -> Iterator[Figure]:
             whole = [address for address in drawn if address.startswith("/api/")]
             yield watching.slowest(portal, f"{tenth:,} records, pages", set(drawn) - set(whole))
             yield watching.slowest(portal, f"{tenth:,} records, all sent", whole, requests=3)
-            yield from exporting.figures(portal, installed.folder, sizes)

@@ -16,7 +16,6 @@ from benchmarks.stacks import Installation, installation
 from tests.servers import free_port
 
 SKERRY = Path(sys.executable).with_name("skerry")
-OTHER_INSTALLATIONS = ("SKERRY_URL", "SKERRY_TOKEN", "DATABASE_URL", "REDIS_URL")
 START_SECONDS = 120
 
 
