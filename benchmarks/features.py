@@ -11,7 +11,6 @@ import random
 import re
 import shutil
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -19,23 +18,14 @@ from typing import Any
 
 import httpx
 
+from benchmarks import inside
 from benchmarks.figures import Figure
 from benchmarks.served_portal import SKERRY, ServedPortal, serving
-from benchmarks.stacks import installation
+from benchmarks.stacks import Installation, installation
+from benchmarks.watching import sign_in
 from portal.limits import MB
 
 WAYS = ("page", "API", "command")
-BUILD_RUNS = """
-from benchmarks.large_run import build
-from portal.models import Team
-print([build(Team.objects.get(), {count}, seed=seed).pk for seed in range(3)])
-"""
-AWAIT_PURGE = """
-import time
-from runs.models import Run
-while Run.objects.filter(deleted=True).exists():
-    time.sleep(0.1)
-"""
 TEXT_SEARCH = {
     "prologue": "Raise it.",
     "epilogue": "Reply with one text.",
@@ -62,11 +52,6 @@ def shell(script: str, folder: Path) -> None:
     subprocess.run(
         ["bash", "-eo", "pipefail", "-c", script], cwd=folder, check=True, stdout=subprocess.DEVNULL
     )
-
-
-def in_django(portal: ServedPortal, program: str) -> str:
-    command = [sys.executable, "-c", f"from portal import boot\nboot.load_django()\n{program}"]
-    return subprocess.check_output(command, env=portal.environment, text=True)
 
 
 def post(portal: ServedPortal, path: str, **request: Any) -> Any:
@@ -158,7 +143,7 @@ def automatic_chain(portal: ServedPortal) -> Figure:
     return Figure("An automatic chain of three rounds of 10, to its end", time.perf_counter() - began, "s")
 
 
-def deletions(portal: ServedPortal, runs: list[int], size: str) -> Iterator[Figure]:
+def deletions(installed: Installation, portal: ServedPortal, runs: list[int], size: str) -> Iterator[Figure]:
     began = time.perf_counter()
     yield from each_way(
         f"Delete a run of {size}",
@@ -166,7 +151,7 @@ def deletions(portal: ServedPortal, runs: list[int], size: str) -> Iterator[Figu
         lambda: portal.api.delete(f"/api/v1/runs/{runs[1]}/?confirm=true").raise_for_status(),
         lambda: portal.command("delete", str(runs[2]), "--yes"),
     )
-    in_django(portal, AWAIT_PURGE)
+    inside.call(installed, "benchmarks.features_inside:await_purge")
     yield Figure("Until a worker has removed the rows of all three", time.perf_counter() - began, "s")
 
 
@@ -246,12 +231,12 @@ def backup_and_restore(portal: ServedPortal, stack: str, what: str, *, with_peer
 def measure(stack: str, scale: float) -> Iterator[Figure]:
     with installation(stack) as installed, serving(installed) as portal:
         scratch = installed.folder
-        portal.api.get(portal.command("sign-in")["url"], follow_redirects=True).raise_for_status()
+        sign_in(portal)
         for count in (100, max(200, round(30_000 * scale))):
-            runs = json.loads(in_django(portal, BUILD_RUNS.format(count=count)))
+            runs = inside.call(installed, "benchmarks.features_inside:three_runs", count)
             yield from on_runs(portal, scratch, runs, f"{count:,}")
             yield from backup_and_restore(portal, stack, "those runs", with_peer=False)
-            yield from deletions(portal, runs, f"{count:,}")
+            yield from deletions(installed, portal, runs, f"{count:,}")
         yield automatic_chain(portal)
         yield from uploads(portal, scratch, 1)
         large = uploads(portal, scratch, max(2, round(500 * scale)))

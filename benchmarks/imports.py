@@ -2,22 +2,20 @@
 
 Each run goes in three ways: by `skerry ingest FOLDER`, as a tar sent to the API (as the page does), and as a
 folder on the server. The time runs until the portal has read it. Growth compares the time for each byte at
-the two sizes, since OpenEvolve's checkpoints grow faster than its candidates. Memory is the peak of the
-portal's largest process.
+the two sizes, since OpenEvolve's checkpoints grow faster than its candidates; fixed costs bring it under 1.
+Memory is the peak of the portal's largest process.
 """
 
-import re
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import psutil
-
 from benchmarks import foreign_runs
 from benchmarks.figures import Figure
 from benchmarks.served_portal import ServedPortal, served_portal
+from benchmarks.watching import MOST_MB, peak_megabytes
 
 USUAL = 500
 FORMATS = {
@@ -80,15 +78,6 @@ def packed_bytes(folder: Path) -> int:
     return archive.stat().st_size
 
 
-def peak_megabytes(portal: ServedPortal) -> float:
-    """The most that any one process has had resident since the last call."""
-    peaks = []
-    for process in psutil.Process(portal.pid).children(recursive=True):
-        peaks += re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
-        Path(f"/proc/{process.pid}/clear_refs").write_text("5")
-    return max(map(int, peaks)) / 1024
-
-
 def measure(stack: str, scale: float) -> Iterator[Figure]:
     usual = max(1, round(USUAL * scale / 10)) * 10
     counts = (usual, 10 * usual)
@@ -105,4 +94,6 @@ def measure(stack: str, scale: float) -> Iterator[Figure]:
                         )
                     growth = (times[1] / large) / (times[0] / small)
                     yield Figure(f"{name}, {way}: growth of the time for each byte", growth, "x", target=1.2)
-                yield Figure(f"{name}: largest process", peak_megabytes(portal), "MB", target=300)
+                yield Figure(
+                    f"{name}: largest process so far", peak_megabytes(portal.pid), "MB", target=MOST_MB
+                )

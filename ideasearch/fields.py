@@ -4,7 +4,7 @@ from typing import Any
 from django.db import models
 
 
-class DeflatedField(models.BinaryField):  # type: ignore[type-arg]
+class DeflatedField(models.BinaryField):
     """Kept compressed, since bytes on their way to PostgreSQL take ten times their size in memory."""
 
     def get_prep_value(self, value: Any) -> bytes:

@@ -60,7 +60,7 @@ def _keep_files(reading: Reading) -> None:
 
 def _derive(reading: Reading) -> None:
     kept = OriginalFile.objects.filter(run=reading.run_id).exclude(path__startswith="pic/")
-    files = dict(sorted(kept.values_list("path", "content")))
+    files = {path: bytes(content) for path, content in sorted(kept.values_list("path", "content"))}
     damage: dict[str, str] = {}
 
     def parsed(wanted: Callable[[str], bool], parse: Callable[[bytes], Any]) -> dict[str, Any]:
