@@ -73,6 +73,15 @@ def waiting() -> QuerySet[Job]:
     ).order_by("due_at", "pk")
 
 
+def is_any_waiting(search_id: int) -> bool:
+    return bool(_one_waiting(search_id))
+
+
+@prepared
+def _one_waiting(search_id: int) -> QuerySet[Job, tuple[int]]:
+    return waiting().filter(search=search_id).order_by().values_list("pk")[:1]
+
+
 def teams_waiting() -> list[int | None]:
     """The teams with a job that this worker may take, the one that has waited longest first."""
     return [team for team, _ in _teams_waiting(["", *settings.WORKER_LABELS])]

@@ -25,7 +25,7 @@ from portal.limits import CANDIDATE_BYTES
 from portal.models import Lease
 from portal.prepared import prepared
 from runs.models import ACTIVE, Candidate, Evaluation, Level, Run, RunState
-from runs.recorder import NewCandidate, Recorder, recording
+from runs.recorder import NewCandidate, Recorder, current, recording
 
 SEED = "seed"
 CLOCK_SECONDS = 5  # how much running time a crash may leave uncounted
@@ -141,10 +141,10 @@ class Ledger:
     def refresh(self) -> None:
         """Notice what users have done to the run."""
         leases.check(self._lease)
-        self._notice(Run.objects.get(pk=self.run.pk))
+        self._notice(current(self.run.pk))
         if self.seconds - self._clocked > CLOCK_SECONDS:
             self.clock()
-        if self.pending and jobs.waiting().filter(search=self.search).exists():
+        if self.pending and jobs.is_any_waiting(self.run.pk):
             jobs.wake_a_worker()
 
     def fail(self, failure: SkerryError) -> None:
@@ -173,7 +173,7 @@ class Ledger:
 
     def clock(self) -> None:
         self._clocked = self.seconds
-        Search.objects.filter(pk=self.run.pk).update(seconds_run=self._clocked)
+        bulk.update(Search, ["seconds_run"], [(self._clocked, self.run.pk)])
 
     def _enter(self, recorder: Recorder) -> None:
         leases.check(self._lease)

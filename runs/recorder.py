@@ -176,9 +176,7 @@ class Recorder:
 def recording(run_id: int) -> Iterator[Recorder]:
     """A transaction that holds the run's row, and saves the changes made to `recorder.run`."""
     with transaction.atomic():
-        if not (found := _locked(run_id)):
-            raise Run.DoesNotExist(f"There is no run {run_id}.")
-        [run] = found
+        run = current(run_id, locked=True)
         before = dict(vars(run))
         yield Recorder(run)
         run.revision += 1
@@ -186,9 +184,15 @@ def recording(run_id: int) -> Iterator[Recorder]:
         bulk.update(Run, list(changed), [[*changed.values(), run_id]])
 
 
+def current(run_id: int, *, locked: bool = False) -> Run:
+    if not (found := _with_id(run_id, locked=locked)):
+        raise Run.DoesNotExist(f"There is no run {run_id}.")
+    return found[0]
+
+
 @prepared
-def _locked(run_id: int) -> QuerySet[Run]:
-    return Run.objects.select_for_update().filter(pk=run_id)
+def _with_id(run_id: int, *, locked: bool) -> QuerySet[Run]:
+    return (Run.objects.select_for_update() if locked else Run.objects).filter(pk=run_id)
 
 
 def add_artifact(run_id: int, name: str, content: IO[bytes]) -> None:

@@ -22,6 +22,7 @@ from fleet.providers.base import Proposal, Request
 from portal import leases
 from portal.models import Connection, Lease, Team
 from runs.models import Run, RunState
+from runs.recorder import current
 
 FIRST_ALLOWANCE = 8192  # tokens for a reply, where a cap needs a bound and the experiment sets none
 LEAST_ALLOWANCE = 256
@@ -150,7 +151,7 @@ class Purse:
     def _bounds(self) -> list[Bound]:
         caps, bounds = self._plan.caps, []
         if caps.max_cost or caps.max_total_tokens:
-            run = Run.objects.get(pk=self._run_id)
+            run = current(self._run_id)
             lost = _total(Hold.objects.filter(search=self._run_id, lease=None))
             flying = Amount()
             for amount in self._flying.values():
