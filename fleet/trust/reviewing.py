@@ -6,6 +6,7 @@ So a step may be taken twice, or by two workers, and one that is cut short leave
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from datetime import timedelta
 
 from django.db.models import F, Q, QuerySet
 from django.db.models.functions import Coalesce
@@ -21,6 +22,7 @@ from runs.recorder import Recorder, recording
 
 TASK = "trust.review"
 MOST_CHANGES_NAMED = 5
+GIVING_WAY = timedelta(seconds=10)  # to searches: a check starts a sandbox, which is fifty quick evaluations
 
 
 def enrol(run: Run, evaluator: Evaluator) -> None:
@@ -153,21 +155,23 @@ class Step:
     def _ask(self, numbers: Sequence[int], *, is_holdout: bool = False, about: Sequence[int] = ()) -> bool:
         rows = Source.objects.filter(candidate__run=self._run, candidate__number__in=numbers)
         sources = {n: (pk, files) for n, pk, files in rows.values_list("candidate__number", "pk", "files")}
-        jobs.submit(
-            [
-                fresh_job(
-                    self._search.evaluator_id,
-                    sources[number][1],
-                    self._search.plan.filename,
-                    is_holdout=is_holdout,
-                    then=(TASK, self._run.pk),
-                    review=self._run.pk,
-                    candidate=sources[number][0],
-                    about=[number, *about],
-                )
-                for number in numbers
-            ]
-        )
+        checks = [
+            fresh_job(
+                self._search.evaluator_id,
+                sources[number][1],
+                self._search.plan.filename,
+                is_holdout=is_holdout,
+                then=(TASK, self._run.pk),
+                review=self._run.pk,
+                candidate=sources[number][0],
+                about=[number, *about],
+            )
+            for number in numbers
+        ]
+        if not self._is_final:
+            for check in checks:
+                check.due_at += GIVING_WAY
+        jobs.submit(checks)
         return False
 
     def _flag(self, number: int, flag: Flag, reason: str) -> None:

@@ -7,7 +7,8 @@ import pytest
 from experiments.config import read_config
 from experiments.famou.configs import Bundle
 from experiments.folders import Folder
-from fleet.ledger import Ledger
+from fleet import jobs
+from fleet.ledger import Ledger, new_job
 from fleet.models import Evaluator, Job, Review
 from fleet.services import lease_name
 from fleet.trust import reviewing, showing
@@ -45,6 +46,14 @@ def made(run, purpose):
 
 def flags(run):
     return dict(run.candidates.exclude(flag="").values_list("number", "flag"))
+
+
+def test_a_running_searchs_repeat_gives_way_to_a_later_candidate(run):
+    add(run, 1.0)
+    reviewing.review(run.pk)
+    jobs.submit([new_job(run.search, {"init.py": "2"}, {})])
+
+    assert [job.is_fresh for job in jobs.waiting()] == [False, True]
 
 
 def test_each_new_best_is_repeated_once_while_the_run_goes_on(run, settle):
