@@ -10,7 +10,6 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import psutil
@@ -19,9 +18,9 @@ from benchmarks.figures import Figure
 from benchmarks.processes import tree_cpu, tree_memory
 from benchmarks.served_portal import SKERRY, ServedPortal, serving
 from benchmarks.stacks import installation
+from benchmarks.task_folders import SINE_FIT
 from tests.fakes.famou import Famou
 
-TASK = Path(__file__).resolve().parent / "tasks" / "sine_fit"
 SETTLING_SECONDS, IDLE_SECONDS = 5, 20
 COMMANDS = 5
 PATIENCE_SECONDS = 60
@@ -30,7 +29,7 @@ PATIENCE_SECONDS = 60
 def measure(stack: str, scale: float) -> Iterator[Figure]:
     with installation(stack) as installed:
         with serving(installed) as portal:
-            run = portal.command("run", TASK, "--model", "tuner", "--max-candidates", "5")
+            run = portal.command("run", SINE_FIT, "--model", "tuner", "--max-candidates", "5")
         with serving(installed) as portal:
             yield Figure("skerry serve is ready, after the first time", portal.ready_seconds, "s", target=4)
             yield from _idle(portal, max(5, IDLE_SECONDS * scale))
@@ -56,7 +55,9 @@ def _status(portal: ServedPortal, run_id: int) -> Figure:
             ours.append(_timed([SKERRY, "status", str(run_id)], portal.environment, "completed"))
             theirs.append(_timed(peer, portal.environment | cloud.variables | {"HOME": home}, "RUNNING"))
     mine, peers = statistics.median(ours), statistics.median(theirs)
-    return Figure("skerry status", mine, "ms", peer="famou-ctl", peer_value=peers, target_ratio=3)
+    return Figure(
+        "skerry status", mine, "ms", peer="famou-ctl", peer_value=peers, target_ratio=3, is_charted=True
+    )
 
 
 def _timed(command: list[Any], environment: dict[str, str], state: str) -> float:

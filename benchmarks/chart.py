@@ -1,4 +1,4 @@
-"""The README's chart: Skerry beside each peer that it has a target against."""
+"""The README's chart: how many times better than its peer each headline figure is."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -19,6 +19,8 @@ def draw(figures: Mapping[str, Sequence[Figure]], path: Path) -> None:
         for stack, own in figures.items()
     }
     labels = list(dict.fromkeys(label for own in ratios.values() for label in own))
+    if not labels:
+        return
     chart, axes = pyplot.subplots(figsize=(9, 1.1 + 0.55 * len(labels)), layout="constrained")
     for place, (stack, own) in enumerate(ratios.items()):
         rows = [labels.index(label) + (place - 0.5) * BAR for label in own]

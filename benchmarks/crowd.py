@@ -12,7 +12,6 @@ import re
 import statistics
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
 import aiohttp
 import psutil
@@ -22,8 +21,8 @@ from benchmarks.figures import Figure
 from benchmarks.processes import tree_cpu
 from benchmarks.served_portal import ServedPortal, serving
 from benchmarks.stacks import installation
+from benchmarks.task_folders import SINE_FIT
 
-TASK = Path(__file__).resolve().parent / "tasks" / "sine_fit"
 POLL_SECONDS = 1
 SEARCHES, CONCURRENCY, LATENCY_SECONDS = 50, 4, 5
 WINDOWS, WINDOW_SECONDS = 2, 20
@@ -51,7 +50,7 @@ class Viewers:
 
 
 def launch(portal: ServedPortal, url: str, count: int) -> list[int]:
-    portal.command("run", TASK, "--model", "tuner", "--max-candidates", "1")
+    portal.command("run", SINE_FIT, "--model", "tuner", "--max-candidates", "1")
     [experiment] = portal.rows("/api/v1/experiments/")
     options = {"model": model.NAME, "base_url": url, "api_key": model.KEY, "concurrency": CONCURRENCY}
     options |= {"max_candidates": 100_000, "confirm": True}

@@ -12,7 +12,7 @@ import yaml
 
 from benchmarks import model
 from benchmarks.peers import peer_environment
-from benchmarks.processes import CpuRecorder, running, wait_without_reaping
+from benchmarks.processes import UsageRecorder, running, wait_without_reaping
 from benchmarks.served_portal import ServedPortal
 
 OPENEVOLVE_VERSION = "0.4.0"
@@ -25,7 +25,7 @@ class Measurement:
     """`moments` holds the Unix time of each candidate, in order. Whatever precedes the first is start-up."""
 
     moments: Sequence[float]
-    usage: CpuRecorder
+    usage: UsageRecorder
 
     def rate(self, first: int = 0, last: int | None = None) -> float:
         moments = self.moments[first:last]
@@ -54,7 +54,7 @@ def run_openevolve(task: Path, candidates: int, *, latency: float = 0, in_flight
         with (
             console.open("w") as output,
             running(command, cwd=scratch, env=environment, stdout=output, stderr=output) as process,
-            CpuRecorder(process.pid) as usage,
+            UsageRecorder(process.pid) as usage,
         ):
             wait_without_reaping(process.pid)
         log = console.read_text()
@@ -70,7 +70,7 @@ def run_skerry(
 ) -> Measurement:
     options = ["--model", model.NAME, "--max-candidates", str(candidates), "--yes", "--no-wait"]
     options += ["--concurrency", str(in_flight)] if in_flight else []
-    with model.loopback_model(latency) as url, CpuRecorder(*portal.pids) as usage:
+    with model.loopback_model(latency) as url, UsageRecorder(*portal.pids) as usage:
         run = portal.command("run", task, *options, **model.model_variables(url))
         portal.wait_until_completed(run["id"])
     rows = portal.rows(f"/api/v1/runs/{run['id']}/candidates/?ordering=number&limit=1000")

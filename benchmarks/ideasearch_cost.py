@@ -19,7 +19,7 @@ from rich.table import Table
 from benchmarks import model
 from benchmarks.engines import Measurement
 from benchmarks.peers import peer_environment
-from benchmarks.processes import CpuRecorder, running, wait_without_reaping
+from benchmarks.processes import UsageRecorder, running, wait_without_reaping
 from benchmarks.served_portal import served_portal
 from ideasearch import bundled
 from tests.fakes.model_server import ModelServer
@@ -42,7 +42,7 @@ def run_ideasearch(keys: Path, preset: str) -> Measurement:
     with tempfile.TemporaryDirectory(prefix="ideasearch-benchmark-") as scratch:
         with (
             running(command, cwd=scratch, env=os.environ | model.model_variables(address)) as process,
-            CpuRecorder(process.pid) as cpu,
+            UsageRecorder(process.pid) as cpu,
         ):
             wait_without_reaping(process.pid)
         moments = json.loads(Path(scratch, "moments.json").read_text())
@@ -52,7 +52,7 @@ def run_ideasearch(keys: Path, preset: str) -> Measurement:
 def run_skerry(keys: Path, preset: str) -> Measurement:
     options = ["--example", "pi", "--preset", preset, "--models", model.NAME, "--api_keys", keys]
     with served_portal() as portal:
-        with CpuRecorder(portal.pid, interval=0.05) as cpu:
+        with UsageRecorder(portal.pid, interval=0.05) as cpu:
             run = portal.command("search", *options, "--yes", "--no-wait")
             portal.wait_until_completed(run["id"])
         rows = list(portal.rows(f"/api/v1/runs/{run['id']}/candidates/?limit=1000"))
@@ -61,7 +61,7 @@ def run_skerry(keys: Path, preset: str) -> Measurement:
     return _measured("Skerry", moments, cpu, run["planned"] - len(bundled.example("pi")["seeds"]))
 
 
-def _measured(engine: str, moments: list[float], cpu: CpuRecorder, wanted: int) -> Measurement:
+def _measured(engine: str, moments: list[float], cpu: UsageRecorder, wanted: int) -> Measurement:
     if len(moments) != wanted:
         raise RuntimeError(f"{engine} scored {len(moments)} of {wanted} candidates.")
     return Measurement(sorted(moments), cpu)

@@ -41,7 +41,7 @@ def measure(stack: str, scale: float) -> Iterator[Figure]:
     )
     ours, theirs = (max(search.usage.memory.values()) for search in (few, peer))
     yield Figure(
-        "Peak memory, with 64 in flight", ours, "MB", "less", 600, "OpenEvolve", theirs, is_charted=True
+        "Peak memory, 64 calls in flight", ours, "MB", "less", 600, "OpenEvolve", theirs, is_charted=True
     )
     yield Figure(
         "256 calls in flight, of the ideal rate", _percent_of_ideal(many, 2 * count, 256), "%", "more", 90

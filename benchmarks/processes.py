@@ -75,7 +75,7 @@ def tree_memory(*roots: psutil.Process) -> tuple[float, float]:
     return total / 1024, allocated / 1024
 
 
-class CpuRecorder:
+class UsageRecorder:
     """Samples the CPU time of some trees, to be read afterwards for any moment, and their memory."""
 
     def __init__(self, *pids: int, interval: float = 0.25) -> None:
