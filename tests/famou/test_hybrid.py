@@ -86,6 +86,16 @@ def test_a_running_task_has_heartbeats_and_is_not_handed_out_twice(experiment, e
     assert (answer["work"], task.heartbeats, evaluator.health) == ([], 1, "working")
 
 
+def test_heartbeats_go_on_while_famou_refuses_more_work(experiment, evaluator):
+    task = experiment.offer("x = 2\n")
+    running = evaluator.take(2)
+    experiment.move("PAUSED")
+
+    evaluator.turn(running=running, wanted=1)
+
+    assert task.heartbeats == 1
+
+
 def test_a_viewer_cannot_use_a_members_lease(viewer, team, cloud, evaluator):
     evaluator.desk = Desk(viewer, team, cloud)
 

@@ -1,7 +1,7 @@
 """One turn of an evaluator with the cloud. It runs in the portal, so the key never leaves it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 
 from django.utils import timezone
@@ -135,6 +135,11 @@ class Exchange:
         try:
             if (room := report.wanted - len(held_over)) > 0:
                 held_over += self._take(cloud, room)
+        except SkerryError as error:
+            if unscored and not error.details.get("silent"):  # as during a pause: the work in hand goes on
+                with suppress(SkerryError):
+                    self._submit(cloud, unscored)
+            raise
         finally:
             for task in held_over:
                 if task.code is None and task.due_at and task.due_at <= timezone.now():
