@@ -2,6 +2,8 @@
 
 import mimetypes
 import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from io import BytesIO
 from typing import Any
@@ -12,6 +14,7 @@ from django.http import FileResponse
 from django.utils import timezone
 
 from experiments.famou import accounts, following, logs, orders, replies
+from experiments.famou.cloud import Cloud
 from experiments.famou.hybrid import health
 from experiments.famou.models import BACKEND, DELETED, CloudExperiment
 from portal.downloads import attachment
@@ -20,6 +23,7 @@ from portal.limits import MB, Limit
 from portal.prepared import prepared
 from portal.templatetags.portal import rough_duration
 from runs.models import Run, RunState
+from runs.recorder import recording
 from runs.registries import Fact
 
 REPORT_BYTES = Limit("SKERRY_MAX_REPORT_BYTES", 200 * MB, "bytes")
@@ -126,18 +130,28 @@ def _on_the_cloud(run: Run) -> CloudExperiment:
     return experiment
 
 
+@contextmanager
+def _asking(experiment: CloudExperiment) -> Iterator[Cloud]:
+    """Warnings that come with the answers go to the run's log."""
+    cloud = accounts.cloud_of(experiment)
+    yield cloud
+    if cloud.warnings:
+        with recording(experiment.pk) as recorder:
+            following.pass_on(recorder, cloud.warnings)
+
+
 def leaderboard(run: Run, top: int | None = None) -> list[dict[str, Any]]:
     """As the cloud has it now. No code is downloaded."""
     experiment = _on_the_cloud(run)
+    with _asking(experiment) as cloud:
+        rows = cloud.leaderboard(experiment.exp_id, top or 20)
     return [
         {
             "rank": place,
             "score": row.combined_score,
             **row.model_dump(include={"generation", "island_id", "node_id", "status"}),
         }
-        for place, row in enumerate(
-            accounts.cloud_of(experiment).leaderboard(experiment.exp_id, top or 20), 1
-        )
+        for place, row in enumerate(rows, 1)
     ]
 
 
@@ -148,7 +162,8 @@ def manifest(run: Run) -> dict[str, Any]:
         warnings.append("The experiment is not on Famou. These are the files chosen for it.")
     else:
         try:
-            package = accounts.cloud_of(experiment).package(experiment.file_id)
+            with _asking(experiment) as cloud:
+                package = cloud.package(experiment.file_id)
         except SkerryError as error:
             if not experiment.manifest:
                 raise
@@ -162,8 +177,9 @@ def manifest(run: Run) -> dict[str, Any]:
 def report(run: Run) -> FileResponse:
     """Named for the format that it comes in."""
     experiment = _on_the_cloud(run)
-    cloud = accounts.cloud_of(experiment)
-    if not (url := cloud.ask(replies.Report, lambda sdk: sdk.experiment_report(experiment.exp_id)).url):
+    with _asking(experiment) as cloud:
+        url = cloud.ask(replies.Report, lambda sdk: sdk.experiment_report(experiment.exp_id)).url
+    if not url:
         raise BackendError(
             "Famou has no report for this experiment yet. It may need generating on Famou's website."
         )

@@ -135,6 +135,20 @@ def test_a_warning_from_the_cloud_is_passed_on_once(desk, cloud):
     assert desk.log.count("quota is nearly used") == 1
 
 
+@pytest.mark.parametrize(
+    ("action", "what"),
+    [("GetFile", "manifest"), ("GetReport", "report"), ("GetExcellentSolution", "leaderboard")],
+)
+def test_a_warning_that_comes_with_a_reading_is_logged(desk, cloud, monkeypatch, action, what):
+    desk.started("COMPLETED").report_url = cloud.publish(b"report")
+    monkeypatch.setattr(cloud, "GetExcellentSolution", lambda body: {})
+    cloud.extras[action] = {"warnings": ["it expires tomorrow"]}
+
+    desk.client.get(f"/api/v1/runs/{desk.id}/famou/{what}/")
+
+    assert "it expires tomorrow" in desk.log
+
+
 def test_experiments_started_elsewhere_are_listed_by_status_and_adopted_once(desk, cloud):
     cloud.start_elsewhere("going")
     done = cloud.start_elsewhere("done")
