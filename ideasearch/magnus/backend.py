@@ -48,7 +48,8 @@ def adopt(*, actor: User, team: Team, name: str, connection: Connection, remote:
     markers = there.filter(stage=Stage.LAUNCH).exclude(marker="").values_list("marker", flat=True)
     if any(launching.carries(remote.entry_command, marker) for marker in markers):
         raise taken
-    there.filter(job_id=remote.id, connection=None, stage=Stage.DONE, archive="").update(job_id="")
+    lost = there.filter(run__team=team, connection=None, stage=Stage.DONE, archive="")
+    lost.filter(job_id=remote.id).update(job_id="")
     name = name or f"Job {remote.id}"
     run = create_run(actor=actor, team=team, name=name, backend=BACKEND, planned=None, adopted=True)
     try:

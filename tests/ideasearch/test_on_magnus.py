@@ -262,6 +262,19 @@ def test_a_job_whose_connection_was_deleted_fails_with_its_id(launched):
     assert f"Job {job.id} can be adopted" in look(run).error
 
 
+def test_only_its_own_team_takes_a_job_from_a_run_that_lost_it(launched, station, member, outsider):
+    run, job = launched
+    Connection.objects.filter(kind="magnus").delete()
+    look(run)
+    fields = {"job_id": job.id, "station_address": station.url, "station_token": station.token}
+    values = read_form(AdoptForm, fields)
+
+    with pytest.raises(InvalidArgumentError, match="already follows"):
+        services.adopt(actor=outsider, values=values)
+    assert StationJob.objects.get(pk=run.pk).job_id == job.id
+    assert services.adopt(actor=member, values=values).station_job.job_id == job.id
+
+
 @pytest.mark.parametrize("status", ["Terminated", "Failed"])
 def test_the_diary_gives_the_headline_and_best_score_only_while_the_job_runs(launched, pi, status):
     run, job = launched
