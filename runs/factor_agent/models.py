@@ -1,12 +1,13 @@
 """What a factor-agent run has beyond its candidates and model calls."""
 
 from functools import cached_property
+from typing import Self
 
 from django.db import models
 from django.db.models import Q
 
 from portal.fields import ForeignJSONField, ForeignTextField
-from portal.models import Scoped
+from portal.models import Scoped, User
 from runs.factor_agent import formats, reasons
 from runs.factor_agent.pulse import Pulse
 from runs.ingest.liveness import Liveness
@@ -36,6 +37,10 @@ class Campaign(Scoped):
 
     def __str__(self) -> str:
         return f"Campaign of run {self.pk}"
+
+    @classmethod
+    def visible_to(cls, user: User) -> models.QuerySet[Self]:
+        return super().visible_to(user).filter(run__deleted=False)
 
     @cached_property
     def pulse(self) -> Pulse:

@@ -1,5 +1,7 @@
 """Where imported runs come from, and how far each has been read."""
 
+from typing import Self
+
 from django.db import models
 from django.db.models import F, Q
 from django.urls import reverse
@@ -88,6 +90,10 @@ class Origin(Scoped):
 
     def __str__(self) -> str:
         return f"{self.feed.location}/{self.path}".rstrip("/")
+
+    @classmethod
+    def visible_to(cls, user: User) -> models.QuerySet[Self]:
+        return super().visible_to(user).filter(run__deleted=False)
 
     @property
     def due(self) -> bool:

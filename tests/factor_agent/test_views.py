@@ -6,6 +6,7 @@ import pytest
 
 from runs.factor_agent.views.health import health
 from runs.ingest.pipeline import import_folder
+from runs.upkeep.services import delete_runs
 from tests.factor_agent.conftest import edit_lines
 
 
@@ -177,6 +178,16 @@ def test_a_fingerprint_is_found_across_the_runs_of_ones_teams(written, ingest, a
     found = api(None, "sightings/", fingerprint=api(first, "trials/T1-01/")["fingerprint"])["results"]
 
     assert {each["run"] for each in found} == {first.pk, second.pk}
+
+
+def test_a_deleted_campaign_is_gone_before_it_is_purged(written, ingest, api, client, member):
+    run = ingest(written())
+
+    delete_runs(actor=member, runs=[run], confirmed=True)
+
+    assert api(None)["results"] == []
+    for path in (f"factor-agent/runs/{run.pk}/trials/T1-01/", f"sources/{run.pk}/"):
+        assert client.get(f"/api/v1/{path}").status_code == 404
 
 
 def test_silence_on_another_host_is_inferred_to_be_death(written, ingest):
