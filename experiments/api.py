@@ -18,7 +18,6 @@ from experiments.models import Experiment, Version
 from fleet import labels
 from fleet.forms import GrantForm
 from fleet.models import Grant, Job
-from portal import blobs
 from portal.api.base import (
     BINARY,
     ID,
@@ -118,15 +117,13 @@ class ExperimentViewSet(ScopedViewSet[Experiment]):
         name = values["name"] or services.own_name(
             actor=actor(request), team=team, name=default_name(file.name)
         )
-        kept = selectors.unchanged_files(actor(request), values["unchanged"]) if values["unchanged"] else {}
+        kept = selectors.unchanged_files(actor(request), values["unchanged"]) if values["unchanged"] else []
         if values["listing"]:
             source: Any = nullcontext(uploads.folder(values["listing"], config, file, file.size))
         else:
-            source = Folder.from_archive(file.file, config, blobs.as_files(kept).values())
+            source = Folder.from_archive(file.file, config, kept)
         with source as folder:
-            version = services.save_folder(
-                actor=actor(request), team=team, name=name, folder=folder, kept=kept
-            )
+            version = services.save_folder(actor=actor(request), team=team, name=name, folder=folder)
         return Response(VersionDetailSerializer(version).data, status=201)
 
     @extend_schema(

@@ -8,7 +8,6 @@ from pydantic import BaseModel, Field, ValidationError
 
 from experiments.models import Experiment, Pin, Version
 from fleet.models import Job
-from portal.blobs import Manifest
 from portal.downloads import attachment
 from portal.errors import InvalidArgumentError
 from portal.files import Incoming
@@ -63,7 +62,7 @@ class _Unchanged(BaseModel):
     paths: list[str]
 
 
-def unchanged_files(user: User, named: Any) -> Manifest:
+def unchanged_files(user: User, named: Any) -> list[Incoming]:
     try:
         wanted = _Unchanged.model_validate(named)
     except ValidationError:
@@ -73,4 +72,4 @@ def unchanged_files(user: User, named: Any) -> Manifest:
     if not (experiment := Experiment.visible_to(user).filter(pk=wanted.experiment).first()):
         raise InvalidArgumentError(f"Your teams have no experiment {wanted.experiment}.")
     version = experiment.version(wanted.version)
-    return {path: version.evaluator.files[file_of(version, path).path] for path in wanted.paths}
+    return [file_of(version, path) for path in dict.fromkeys(wanted.paths)]

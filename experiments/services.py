@@ -1,7 +1,6 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from io import BytesIO
-from types import MappingProxyType
 from typing import Any
 
 from django.db import transaction
@@ -28,25 +27,12 @@ from runs.recorder import recording
 MOST_LEFT_OUT_LISTED = 100
 
 
-def save_folder(
-    *,
-    actor: User,
-    team: Team,
-    name: str,
-    folder: Folder,
-    kept: blobs.Manifest = MappingProxyType({}),
-    note: str = "Uploaded",
-) -> Version:
-    """A new experiment, or the next version of the team's experiment of that name if anything differs.
-
-    `kept` has those of the folder's files that an earlier version holds.
-    """
+def save_folder(*, actor: User, team: Team, name: str, folder: Folder, note: str = "Uploaded") -> Version:
+    """A new experiment, or the next version of the team's experiment of that name if anything differs."""
     require_role(actor, team, Role.MEMBER)
     files = without_keys(folder.files, folder.config_path)
     _check(files, folder.config_path)
-    held = {path: kept[path] for path in kept if path in files and files[path] is folder.files[path]}
-    stored = held | blobs.store({path: file for path, file in files.items() if path not in held})
-    manifest = dict(sorted(stored.items()))
+    manifest = blobs.store(files)
     with transaction.atomic():
         if_new: dict[str, Any] = {"grant": Grant.objects.create}
         experiment, _ = Experiment.objects.select_for_update().get_or_create(if_new, team=team, name=name)

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 import uuid
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, TypedDict
 
@@ -56,26 +57,39 @@ def open_blob(digest: str) -> IO[bytes]:
     return default_storage.open(name_of(digest))
 
 
+@dataclass(frozen=True)
+class _Blob:
+    """Opens a file that is stored already."""
+
+    digest: str
+
+    def __call__(self) -> IO[bytes]:
+        return open_blob(self.digest)
+
+
 def store(files: Mapping[str, Incoming]) -> dict[str, Stored]:
-    """Each file is read for its digest, and again if it is new, so none may change meanwhile."""
-    manifest = {
-        path: Stored(digest=file.digest(), size=file.size, executable=file.executable)
-        for path, file in files.items()
-    }
+    """Each file is read for its digest, and again if it is new, so none may change meanwhile.
+
+    Those from `as_files` are not read at all.
+    """
+    manifest = {}
+    for path, file in files.items():
+        digest = file.open.digest if isinstance(file.open, _Blob) else file.digest()
+        manifest[path] = Stored(digest=digest, size=file.size, executable=file.executable)
     named = {name_of(manifest[path]["digest"]): file for path, file in files.items()}
     discards.reprieve(named)
     for name, file in named.items():
-        if not default_storage.exists(name):
+        if not (isinstance(file.open, _Blob) or default_storage.exists(name)):
             with file.open() as source:
                 default_storage.save(name, File(source))
     return manifest
 
 
 def as_files(manifest: Manifest) -> dict[str, Incoming]:
-    def incoming(path: str, stored: Stored) -> Incoming:
-        return Incoming(path, stored["size"], stored["executable"], lambda: open_blob(stored["digest"]))
-
-    return {path: incoming(path, stored) for path, stored in manifest.items()}
+    return {
+        path: Incoming(path, stored["size"], stored["executable"], _Blob(stored["digest"]))
+        for path, stored in manifest.items()
+    }
 
 
 def write_folder(manifest: Manifest, folder: Path) -> None:

@@ -215,3 +215,13 @@ def test_an_upload_takes_unchanged_files_only_from_a_version_that_its_sender_can
     assert "must have an experiment" in upload(client, unchanged="[1]")["msg"]
     client.force_login(outsider)
     assert "no experiment" in upload(client, changed, unchanged=unchanged)["msg"]
+
+
+def test_an_unchanged_file_does_not_stand_in_for_its_namesake_in_an_inner_folder(client):
+    first = upload(client)
+    changed = TEMPLATE | {"prompt.md": b"Another task."}
+    unchanged = json.dumps({"experiment": first["experiment"], "version": 1, "paths": ["prompt.md"]})
+
+    second = upload(client, {f"inner/{path}": data for path, data in changed.items()}, unchanged=unchanged)
+
+    assert second["files"]["prompt.md"]["size"] == len(changed["prompt.md"])
