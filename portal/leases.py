@@ -5,7 +5,7 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
@@ -120,11 +120,6 @@ def drop_orphans() -> None:
     """Free what dead processes on this machine held, so that a restart need not wait for it to expire."""
     local = Lease.objects.filter(host=socket.gethostname())
     local.filter(pk__in=[lease.pk for lease in local if not _is_alive(lease.pid)]).delete()
-
-
-def drop_held_by(dead: Collection[int]) -> None:
-    """Free what these processes of this machine held."""
-    Lease.objects.filter(host=socket.gethostname(), pid__in=dead).delete()
 
 
 def _is_alive(pid: int) -> bool:

@@ -20,6 +20,7 @@ from gunicorn.glogging import Logger
 
 from portal import carrier, housekeeping
 from portal.celery import Queue, app, labelled_queue
+from portal.supervisor import free_what_the_dead_held
 from portal.workers import beat_forever, evaluation_slots
 
 Programs = dict[str, Callable[[], None]]
@@ -73,6 +74,7 @@ def _work(queue: Queue) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Celery announces its shutdown there; logs go to stderr
     housekeeping.keep_scratch_at_home()
     signals.task_prerun.connect(close_old_connections)
+    signals.worker_process_init.connect(free_what_the_dead_held)  # the supervisor does not see into a pool
     labels = settings.WORKER_LABELS if queue == Queue.EVALUATE else []
     app.Worker(
         hostname=f"{queue}.{os.getpid()}@{socket.gethostname()}",

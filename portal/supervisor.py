@@ -59,10 +59,15 @@ def supervise(
         _hand_over()
 
 
-def _fork(name: str, program: Callable[[], None]) -> BaseProcess:
+def free_what_the_dead_held(**_: object) -> None:
+    """Whenever a process is started, since it may be in place of one that died. Leaves no connection open."""
     with contextlib.suppress(DatabaseError):  # the leases expire by themselves
         leases.drop_orphans()
     connections.close_all()
+
+
+def _fork(name: str, program: Callable[[], None]) -> BaseProcess:
+    free_what_the_dead_held()
     context = multiprocessing.get_context("fork")
     child = context.Process(target=_run_child, args=[program, *_lifeline()], name=name)
     child.start()

@@ -18,7 +18,6 @@ from django.db import connection
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
-from portal import leases
 from portal.celery import Queue
 from portal.models import Worker
 from portal.prepared import prepared
@@ -82,16 +81,11 @@ def beat(pid: int, queues: Collection[Queue], labels: Collection[str]) -> None:
 def beat_forever(queues: Collection[Queue], labels: Collection[str]) -> None:
     """A program of the supervisor, and so alive for as long as that keeps the queues' processes running."""
     supervisor = os.getppid()
-    family: set[int] = set()
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit())
     try:
         while True:
             try:
                 beat(supervisor, queues, labels)
-                # The supervisor does not see a pool's process die.
-                now = {process.pid for process in psutil.Process(supervisor).children(recursive=True)}
-                leases.drop_held_by(family - now)
-                family = now
             except DatabaseError as error:
                 logger.warning("Could not record this worker's heartbeat: %s", error)
                 connection.close()
