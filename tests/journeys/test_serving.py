@@ -58,6 +58,25 @@ def test_after_kill_9_a_restart_finishes_with_every_recorded_candidate(fresh_por
     eventually(lambda: not alive(processes))
 
 
+KILL_A_HOLDER = """
+import os, socket, time
+from portal.models import Lease
+Lease.objects.create(name="held", host=socket.gethostname(), pid={pid}, expires_at="2999-01-01T00:00Z")
+os.kill({pid}, 9)
+while Lease.objects.filter(name="held").exists():
+    time.sleep(0.1)
+"""
+
+
+def test_the_lease_of_a_pool_process_that_died_is_freed_before_it_expires(portal):
+    [worker] = [process for process in portal.processes()[0].children() if process.name() == "ingest worker"]
+    script = KILL_A_HOLDER.format(pid=eventually(worker.children)[0].pid)
+
+    done = portal.command("manage", "shell", "-c", script)
+
+    assert done.returncode == 0, done.stderr
+
+
 def test_a_command_that_needs_workers_starts_a_portal_and_stop_ends_it(fresh_portal, tmp_path):
     done = fresh_portal.command("evaluate", write_experiment(tmp_path / "task"))
 
