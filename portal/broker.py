@@ -92,8 +92,9 @@ def celery_settings() -> dict[str, Any]:
 def prune_delivered() -> None:
     # A rename sets ctime, and its consumer reads the file right after.
     for message in _folder("delivered").iterdir():
-        if message.stat().st_ctime < time.time() - 60:
-            message.unlink(missing_ok=True)
+        with contextlib.suppress(FileNotFoundError):  # sweeps can overlap
+            if message.stat().st_ctime < time.time() - 60:
+                message.unlink()
 
 
 def _folder(name: str) -> Path:

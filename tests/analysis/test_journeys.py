@@ -120,7 +120,7 @@ def test_commands_analyse_and_compare(portal, runs):
     found = portal.ask("analyse", runs[0])
     assert (found["yields"]["covered"], found["failures"]["count"]) == (SIZE, SIZE // 4)
 
-    assert re.search(r"diff +10 +7 +4 +5 +8\.0 +\$5\.0000", portal.command("analyse", runs[1]).stdout)
+    assert re.search(r"diff +10 +7 +4 +5 +8\.0 +\$5\.00\n", portal.command("analyse", runs[1]).stdout)
     assert "-plain\n" in portal.command("compare", runs[1], runs[0]).stdout
 
 
