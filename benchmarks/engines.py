@@ -32,6 +32,10 @@ class Measurement:
         return (len(moments) - 1) / (moments[-1] - moments[0])
 
     @property
+    def startup_cpu_seconds(self) -> float:
+        return self.usage.at(self.moments[0])
+
+    @property
     def cpu_ms(self) -> float:
         spent = self.usage.at(self.moments[-1]) - self.usage.at(self.moments[0])
         return 1000 * spent / (len(self.moments) - 1)

@@ -9,8 +9,11 @@ import statistics
 from collections.abc import Iterator
 from functools import cache
 
+import psutil
+
 from benchmarks.engines import Measurement, run_openevolve, run_skerry
 from benchmarks.figures import Figure
+from benchmarks.processes import tree_cpu
 from benchmarks.served_portal import serving
 from benchmarks.stacks import installation
 from benchmarks.task_folders import SINE_FIT, long_fit
@@ -39,14 +42,16 @@ def measure(stack: str, scale: float) -> Iterator[Figure]:
     count = round(2000 * scale)
     plain_peer, short_peer, long_peer = _peer(count)
     with installation(stack) as installed, long_fit() as long_task:
-        searches = []
+        searches, starts = [], []
         for task, candidates in [*[(SINE_FIT, SHORT)] * 3, (SINE_FIT, count), (long_task, count)]:
+            earlier = sum(tree_cpu(psutil.Process(pid)) for pid in installed.server_pids)
             with serving(installed) as portal:
-                searches.append(run_skerry(portal, task, candidates))
+                searches.append(search := run_skerry(portal, task, candidates))
+            starts.append(search.startup_cpu_seconds - earlier)
     *short, plain, long = searches
     yield _rate(f"Instant model, {count:,} candidates", plain.rate(), plain_peer.rate(), 10)
     yield _cpu("CPU for each", plain.cpu_ms, plain_peer.cpu_ms, target=8)
-    yield _cpu("CPU to start", *(it.usage.at(it.moments[0]) for it in (plain, plain_peer)), unit="s")
+    yield _cpu("CPU to start", starts[-2], plain_peer.startup_cpu_seconds, unit="s")
     yield _rate(
         f"Instant model, {SHORT} candidates", statistics.median(it.rate() for it in short), short_peer, 1.5
     )
