@@ -15,10 +15,11 @@ from typing import Any
 import psutil
 
 from benchmarks.figures import Figure
-from benchmarks.processes import tree_cpu, tree_memory
+from benchmarks.processes import tree_memory
 from benchmarks.served_portal import SKERRY, ServedPortal, serving
 from benchmarks.stacks import installation
 from benchmarks.task_folders import SINE_FIT
+from benchmarks.watching import cpu_seconds
 from tests.fakes.famou import Famou
 
 SETTLING_SECONDS, IDLE_SECONDS = 5, 20
@@ -38,12 +39,11 @@ def measure(stack: str, scale: float) -> Iterator[Figure]:
 
 
 def _idle(portal: ServedPortal, seconds: float) -> Iterator[Figure]:
-    roots = [psutil.Process(pid) for pid in portal.pids]
     time.sleep(SETTLING_SECONDS)
-    before = sum(map(tree_cpu, roots))
+    before = cpu_seconds(portal)
     time.sleep(seconds)
-    yield Figure("Idle, of a core", 100 * (sum(map(tree_cpu, roots)) - before) / seconds, "%", target=2)
-    yield Figure("Idle, memory", tree_memory(*roots)[0], "MB")
+    yield Figure("Idle, of a core", 100 * (cpu_seconds(portal) - before) / seconds, "%", target=2)
+    yield Figure("Idle, memory", tree_memory(*map(psutil.Process, portal.pids))[0], "MB")
 
 
 def _status(portal: ServedPortal, run_id: int) -> Figure:

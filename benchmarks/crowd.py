@@ -14,14 +14,13 @@ import time
 from collections.abc import Iterator
 
 import aiohttp
-import psutil
 
 from benchmarks import model
 from benchmarks.figures import Figure
-from benchmarks.processes import tree_cpu
 from benchmarks.served_portal import ServedPortal, serving
 from benchmarks.stacks import installation
 from benchmarks.task_folders import SINE_FIT
+from benchmarks.watching import cpu_seconds
 
 POLL_SECONDS = 1
 SEARCHES, CONCURRENCY, LATENCY_SECONDS = 50, 4, 5
@@ -85,10 +84,9 @@ def measure(stack: str, scale: float) -> Iterator[Figure]:
         serving(installed) as portal,
     ):
         runs = launch(portal, url, count)
-        roots = [psutil.Process(pid) for pid in portal.pids]
-        began, before = time.monotonic(), sum(map(tree_cpu, roots))
+        began, before = time.monotonic(), cpu_seconds(portal)
         crowd, edges = asyncio.run(observe(portal, runs))
-        seconds, cpu = time.monotonic() - began, sum(map(tree_cpu, roots)) - before
+        seconds, cpu = time.monotonic() - began, cpu_seconds(portal) - before
         log = (installed.folder / "serve.log").read_text()
     if errors := [line for line in log.splitlines() if " ERROR " in line or "database is locked" in line]:
         raise RuntimeError("The portal logged errors:\n" + "\n".join(errors[:10]))

@@ -12,11 +12,9 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-import psutil
-
 from benchmarks.figures import Figure
-from benchmarks.processes import tree_cpu
 from benchmarks.served_portal import served_portal
+from benchmarks.watching import cpu_seconds
 from tests.fakes.famou import Famou
 
 CONFIG = "evolve_config: {max_iterations: 1000}"
@@ -44,11 +42,10 @@ def measure(stack: str, scale: float) -> Iterator[Figure]:
                 experiment.found(f"x = {number}\n", number)
                 time.sleep(max(0, start + seconds * step / steps - time.time()))
 
-        roots = [psutil.Process(pid) for pid in portal.pids]
         iterate_for(SETTLING_SECONDS)
-        began, cpu_before = time.time(), sum(map(tree_cpu, roots))
+        began, cpu_before = time.time(), cpu_seconds(portal)
         iterate_for(SECONDS)
-        ended, cpu = time.time(), sum(map(tree_cpu, roots)) - cpu_before
+        ended, cpu = time.time(), cpu_seconds(portal) - cpu_before
         recorded = sum(run["candidates"] for run in portal.rows("/api/v1/runs/?limit=1000"))
 
     polls = defaultdict(list)
