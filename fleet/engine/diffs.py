@@ -32,6 +32,8 @@ class Replacement(NamedTuple):
 
 
 def replacements_in(reply: str) -> list[Replacement]:
+    if "<<<" not in reply:
+        return []
     found: list[Replacement] = []
     heading, parts = "", list[list[str]]()
     for line in reply.replace("\r\n", "\n").split("\n"):

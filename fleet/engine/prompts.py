@@ -102,6 +102,6 @@ def _present(title: str, program: Program) -> str:
     lines = [f"## {title}", verdict, program.feedback]
     for path, text in sorted(program.files.items()):
         language = {".py": "python"}.get(suffix := posixpath.splitext(path)[1], suffix.lstrip("."))
-        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("```+", text))])
         lines += [path * (len(program.files) > 1), f"{fence}{language}", text.rstrip("\n"), fence]
     return "\n".join(line for line in lines if line)

@@ -12,7 +12,7 @@ from fleet.engine.programs import UnusableReplyError
 # Looser than CommonMark, as models are: a fence may follow a sentence's colon or a tag, or precede a tag.
 _FENCE = re.compile(r"([ \t]*+)(`{3,}+|~{3,}+)([^`<]*+)(?:</\w+>\s*)*+")
 _LEAD_IN = re.compile(r"^[^`]*+(?<=[:>] |.[:>])(?=`{3})")
-_DEFINITION = re.compile(r"^(?:def |class |(?=\w++ ?=))(\w+)", re.MULTILINE)
+_DEFINITION = re.compile(r"\n(?:def |class |(?=\w++ ?=))(\w+)")
 _NOT_CODE = {"bash", "console", "diff", "json", "output", "sh", "shell", "text"}
 
 
@@ -65,7 +65,7 @@ def program_in(reply: str, shown: Sequence[str] = ()) -> str:
 
 
 def names_defined(program: str) -> set[str]:
-    return set(_DEFINITION.findall(program))
+    return set(_DEFINITION.findall(f"\n{program}"))
 
 
 def after_thinking(reply: str) -> str:

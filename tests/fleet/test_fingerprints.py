@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fleet.engine import fingerprints
 from fleet.engine.fingerprints import fingerprint
 
 
@@ -83,6 +84,13 @@ def test_python_programs_that_count_as_one_have_one_syntax_tree(pieces, at, extr
     except SyntaxError:
         return
     assert trees[0] == trees[1] or not same("a.py", one, other)
+
+
+@given(st.lists(st.sampled_from([*PIECES, "\n\ndef f():", "\n\n@a"]), max_size=12))
+def test_scanning_definitions_one_by_one_changes_no_digest(pieces):
+    text = f"\n{''.join(pieces)}\n\n"
+
+    assert "\0".join(fingerprints._python_parts(text)) == fingerprints._scan_python(text)[0]
 
 
 @pytest.mark.parametrize(
