@@ -100,7 +100,8 @@ class Population:
         model, edit = self._bandit.choose(
             [a for a in awake if others or a[1] != Edit.CROSSOVER] or awake, rng
         )
-        if edit == Edit.CROSSOVER and not others:
+        is_empty = bool(parent.files) and not any(map(str.strip, parent.files.values()))
+        if (edit == Edit.CROSSOVER and not others) or (edit == Edit.DIFF and is_empty):
             edit = Edit.REWRITE
         examples = others[: self._plan.examples or edit == Edit.CROSSOVER]
         return Choice(place, parent, examples, island.last_failure, model, edit, island.era)

@@ -55,6 +55,13 @@ def test_the_best_survives_within_the_size_and_no_invalid_proposal_gets_in(score
         assert max(valid) in bests(population)
 
 
+def test_an_empty_program_is_rewritten_since_no_edit_could_apply_to_it():
+    population = Population(plan_with(edits=["diff"]))
+    population.seed(Program(0, None, files={"init.py": "\n"}))
+
+    assert population.choose(0, random.Random(0)).edit == "rewrite"
+
+
 def test_better_programs_are_chosen_more_often_and_the_worst_still_is():
     population, _ = grown([-4.0, -3.0, -2.0, -1.0], islands=1)
     rng = random.Random(0)
