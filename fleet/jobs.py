@@ -14,7 +14,7 @@ from fleet.models import Job
 from portal import bulk, leases, workers
 from portal.celery import Queue, labelled_queue, nudge
 from portal.models import Lease
-from portal.prepared import prepared
+from portal.prepared import planned
 from runs.models import ACTIVE
 
 NUDGE_SECONDS = 0.25
@@ -56,7 +56,7 @@ def outcomes(ids: Collection[int]) -> dict[int, dict[str, Any]]:
     return {pk: outcome for pk, outcome in _finished(list(ids)) if outcome}
 
 
-@prepared
+@planned
 def _finished(ids: list[int]) -> QuerySet[Job, tuple[int, Any]]:
     return Job.objects.filter(pk__in=ids, outcome__isnull=False).order_by("pk").values_list("pk", "outcome")
 
@@ -77,26 +77,32 @@ def is_any_waiting(search_id: int) -> bool:
     return bool(_one_waiting(search_id))
 
 
-@prepared
+@planned
 def _one_waiting(search_id: int) -> QuerySet[Job, tuple[int]]:
     return waiting().filter(search=search_id).order_by().values_list("pk")[:1]
 
 
 def teams_waiting() -> list[int | None]:
     """The teams with a job that this worker may take, the one that has waited longest first."""
-    return [team for team, _ in _teams_waiting(["", *settings.WORKER_LABELS])]
+    return [team for team, _ in _teams_waiting(_own_labels())]
 
 
-@prepared
+def _own_labels() -> list[str]:
+    return ["", *settings.WORKER_LABELS]
+
+
+def _claimable(labels: list[str]) -> QuerySet[Job]:
+    return waiting().filter(evaluator__worker_label__in=labels)
+
+
+@planned
 def _teams_waiting(labels: list[str]) -> QuerySet[Job, tuple[int | None, Any]]:
-    claimable = waiting().filter(evaluator__worker_label__in=labels)
-    return claimable.values_list("evaluator__team").annotate(due=Min("due_at")).order_by("due")
+    return _claimable(labels).values_list("evaluator__team").annotate(due=Min("due_at")).order_by("due")
 
 
-@prepared
+@planned
 def _next_up(labels: list[str], *, count: int, **conditions: Any) -> QuerySet[Job]:
-    claimable = waiting().filter(evaluator__worker_label__in=labels, **conditions)
-    return claimable.select_for_update(skip_locked=True, of=["self"])[:count]
+    return _claimable(labels).filter(**conditions).select_for_update(skip_locked=True, of=["self"])[:count]
 
 
 @transaction.atomic
@@ -105,16 +111,12 @@ def hand_over(
 ) -> list[Job]:
     """Store outcomes and claim more that fit `only`: up to `take` for the evaluator `like`, or else one."""
     leases.check(lease)
-    bulk.update(Job, ["outcome", "lease"], [(outcome, None, pk) for pk, outcome in finished.items()])
-    if not take:
-        return []
-    first = _next_up(["", *settings.WORKER_LABELS], count=take + 1, **only)
-    if not first:
-        return []
+    first = _next_up(_own_labels(), count=take + 1, **only) if take else []
     warm = [job for job in first if job.evaluator_id == like and not job.is_fresh]
-    batch = warm[:take] if first[0] in warm else first[:1]  # none should wait for another's sandbox to start
-    bulk.update(Job, ["lease"], [(lease.pk, job.pk) for job in batch])
-    if len(first) > len(batch) or only:
+    batch = warm[:take] if warm[:1] == first[:1] else first[:1]  # none should wait for another's sandbox
+    stored = [(outcome, None, pk) for pk, outcome in finished.items()]
+    bulk.update(Job, ["outcome", "lease"], stored + [(None, lease.pk, job.pk) for job in batch])
+    if len(first) > len(batch) or (batch and only):
         wake_a_worker()
     return batch
 

@@ -23,7 +23,7 @@ from portal import bulk, leases
 from portal.errors import InvalidArgumentError, SkerryError
 from portal.limits import CANDIDATE_BYTES
 from portal.models import Lease
-from portal.prepared import prepared
+from portal.prepared import planned
 from runs.models import ACTIVE, Candidate, Evaluation, Level, Run, RunState
 from runs.recorder import NewCandidate, Recorder, current, recording
 
@@ -48,7 +48,7 @@ def new_job(search: Search, files: Files, context: dict[str, Any]) -> Job:
     )
 
 
-@prepared
+@planned
 def _originals(run_id: int, digests: list[str]) -> QuerySet[Candidate]:
     same = Candidate.objects.filter(run=run_id, digest__in=digests, repeat_of=None)
     return same.only("digest", "number", "score", "error", "flag")

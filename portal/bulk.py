@@ -1,13 +1,16 @@
 """Writes of many rows, or of a few very often, where the ORM's own work would be most of the cost."""
 
+import contextlib
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
 from functools import cache
 from typing import Any, TypeVar
 
 import orjson
 from django.db import DEFAULT_DB_ALIAS, connection, models
 
+from portal.plans import keeping_cursor
 from portal.text import storable
 
 T = TypeVar("T")
@@ -23,7 +26,7 @@ def insert(model: type[models.Model], names: Sequence[str], rows: Iterable[Seque
     columns = _columns(model, *names)
     adapted = columns.adapted(rows)
     if connection.vendor != "postgresql":
-        _execute_each(columns.insert + columns.places, adapted)
+        _execute_each(f"{columns.insert} VALUES {columns.places}", adapted)
     elif adapted:  # PostgreSQL would parse and plan an INSERT for each row
         with (
             connection.cursor() as cursor,
@@ -45,11 +48,14 @@ def create(instances: Sequence[models.Model]) -> None:
     if not instances:
         return
     columns = _all_columns(type(instances[0]))
-    with connection.cursor() as cursor:
+    with keeping_cursor() as cursor:
         for part in slices(instances, MOST_PARAMETERS // columns.count):
-            values = [value for row in columns.adapted(map(columns.read, part)) for value in row]
-            places = ", ".join([columns.places] * len(part))
-            cursor.execute(f"{columns.insert}{places} RETURNING {columns.key}", values)
+            if cursor.db.vendor == "postgresql":  # one statement, and so one plan, for any number of rows
+                rows, values = columns.from_json, [_json(list(map(columns.by_column, part)))]
+            else:
+                rows = f"VALUES {', '.join([columns.places] * len(part))}"
+                values = [value for row in columns.adapted(map(columns.read, part)) for value in row]
+            cursor.execute(f"{columns.insert} {rows} RETURNING {columns.key}", values)
             for instance, (pk,) in zip(part, cursor.fetchall(), strict=True):
                 instance.pk, instance._state.adding, instance._state.db = pk, False, DEFAULT_DB_ALIAS
 
@@ -58,7 +64,7 @@ def delete(model: type[models.Model], ids: Iterable[int]) -> None:
     """For rows that nothing refers to."""
     columns = _columns(model)
     for part in slices(ids):
-        with connection.cursor() as cursor:
+        with keeping_cursor() as cursor:
             cursor.execute(f"{columns.delete} ({', '.join(['%s'] * len(part))})", part)
 
 
@@ -70,11 +76,11 @@ def read_binary(rows: models.QuerySet[Any, Any]) -> list[Any]:
 
     connection.ensure_connection()
     with connection.wrap_database_errors, psycopg.Cursor(connection.connection) as cursor:
-        return cursor.execute(*rows.query.sql_with_params(), binary=True).fetchall()
+        return cursor.execute(*rows.query.sql_with_params(), binary=True, prepare=False).fetchall()
 
 
 def _execute_each(sql: str, rows: list[list[Any]]) -> None:
-    with connection.cursor() as cursor:
+    with keeping_cursor() as cursor:
         if len(rows) == 1:
             cursor.execute(sql, rows[0])  # psycopg would set up a pipeline for it
         elif rows:
@@ -91,15 +97,19 @@ class _Columns:
         table, columns = quote(model._meta.db_table), [quote(str(field.column)) for field in fields]
         self.count, self.key = len(fields), quote(str(model._meta.pk.column))
         self.places = f"({', '.join(['%s'] * self.count)})"
-        self.insert = f"INSERT INTO {table} ({', '.join(columns)}) VALUES "
+        self.insert = f"INSERT INTO {table} ({', '.join(columns)})"
+        self.from_json = f"SELECT {', '.join(columns)} FROM json_populate_recordset(NULL::{table}, %s)"
         self.copy = f"COPY {table} ({', '.join(columns)}) FROM STDIN"
         self.update = f"UPDATE {table} SET {', '.join(f'{it} = %s' for it in columns)} WHERE {self.key} = %s"
         self.delete = f"DELETE FROM {table} WHERE {self.key} IN"
-        self._names = names
+        self._names, self._columns = names, [field.column for field in fields]
         self._adapters = [(index, adapt) for index, field in enumerate(fields) if (adapt := _adapter(field))]
 
     def read(self, instance: models.Model) -> list[Any]:
         return [getattr(instance, name) for name in self._names]
+
+    def by_column(self, instance: models.Model) -> dict[str | None, Any]:
+        return dict(zip(self._columns, self.read(instance), strict=True))
 
     def adapted(self, rows: Iterable[Sequence[Any]]) -> list[list[Any]]:
         adapted = [list(row) for row in rows]
@@ -133,11 +143,10 @@ def _adapter(field: "models.Field[Any, Any]") -> Callable[[Any], Any] | None:
 
 
 def _json(value: Any) -> str:
-    try:
-        text = orjson.dumps(value).decode()
-    except TypeError:  # half a surrogate pair, or an integer past 64 bits
-        return json.dumps(storable(value))
-    return json.dumps(storable(value)) if "\\u0000" in text else text
+    with contextlib.suppress(TypeError):  # half a surrogate pair, or an integer past 64 bits
+        if "\\u0000" not in (text := orjson.dumps(value).decode()):
+            return text
+    return json.dumps(storable(value), default=datetime.isoformat)
 
 
 def slices(items: Iterable[T], size: int = MOST_PARAMETERS) -> Iterator[list[T]]:

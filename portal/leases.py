@@ -16,7 +16,7 @@ from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from portal.models import Lease
-from portal.prepared import prepared
+from portal.prepared import planned
 
 logger = logging.getLogger(__name__)
 
@@ -100,7 +100,7 @@ def check(lease: Lease) -> None:
         raise LeaseLostError(lease.name)
 
 
-@prepared
+@planned
 def _with_id(pk: int, *, locked: bool) -> QuerySet[Lease, tuple[int]]:
     return (Lease.objects.select_for_update() if locked else Lease.objects).filter(pk=pk).values_list("pk")
 

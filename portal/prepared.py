@@ -11,6 +11,8 @@ from django.db import DEFAULT_DB_ALIAS, connection
 from django.db.models import Expression, Field, Model, QuerySet
 from django.db.models.query import ModelIterable
 
+from portal.plans import keeping_cursor
+
 Row = TypeVar("Row")
 
 
@@ -36,8 +38,8 @@ class _Statement:
             names = [column.target.attname for column in columns]
             self._make = functools.partial(rows.model.from_db, DEFAULT_DB_ALIAS, names)
 
-    def run(self, values: Sequence[Any]) -> list[Any]:
-        with connection.cursor() as cursor:
+    def run(self, values: Sequence[Any], *, keeps_plan: bool) -> list[Any]:
+        with keeping_cursor() if keeps_plan else connection.cursor() as cursor:
             cursor.execute(
                 self._sql, [values[it.place] if type(it) is _Blank else it for it in self._parameters]
             )
@@ -50,7 +52,9 @@ class _Statement:
         return [self._make(row) for row in found]
 
 
-def prepared(build: Callable[..., QuerySet[Any, Row]]) -> Callable[..., list[Row]]:
+def prepared(
+    build: Callable[..., QuerySet[Any, Row]], *, keeps_plan: bool = False
+) -> Callable[..., list[Row]]:
     """Turn a function that builds a queryset into one that returns its rows: instances, or else tuples.
 
     Positional arguments may only be compared with. Each is a number, text or date, or a list for `__in`.
@@ -76,9 +80,14 @@ def prepared(build: Callable[..., QuerySet[Any, Row]]) -> Callable[..., list[Row
                 values += argument + argument[:1] * (length - len(argument))
             else:
                 return []
-        return statement(tuple(lengths), **shape).run(values)
+        return statement(tuple(lengths), **shape).run(values, keeps_plan=keeps_plan)
 
     return rows
+
+
+def planned(build: Callable[..., QuerySet[Any, Row]]) -> Callable[..., list[Row]]:
+    """As `prepared`, and PostgreSQL keeps one plan for all arguments. So none may match far more rows."""
+    return prepared(build, keeps_plan=True)
 
 
 @prepared

@@ -15,7 +15,7 @@ from django.utils import timezone
 from portal import blobs, bulk
 from portal.bulk import slices
 from portal.errors import SkerryError
-from portal.prepared import prepared
+from portal.prepared import planned
 from portal.text import shorten
 from runs.models import (
     ENDED,
@@ -190,7 +190,7 @@ def current(run_id: int, *, locked: bool = False) -> Run:
     return found[0]
 
 
-@prepared
+@planned
 def _with_id(run_id: int, *, locked: bool) -> QuerySet[Run]:
     return (Run.objects.select_for_update() if locked else Run.objects).filter(pk=run_id)
 

@@ -12,7 +12,7 @@ from fleet.plan import Model
 from portal import bulk
 from portal.errors import InvalidArgumentError
 from portal.models import Connection, Role, Team, User
-from portal.prepared import prepared
+from portal.prepared import planned
 from portal.prices import Price
 from portal.services.access import audit, require_role
 from runs.models import ModelCall
@@ -71,7 +71,7 @@ def locked_month(team_id: int) -> Spending:
     return found[0]
 
 
-@prepared
+@planned
 def _locked(team_id: int, month: date) -> QuerySet[Spending]:
     return Spending.objects.select_for_update().filter(team=team_id, month=month)
 

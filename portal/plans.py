@@ -1,0 +1,33 @@
+"""Lets PostgreSQL keep the plans of statements that are run for each candidate.
+
+Django sends each statement as new text, and planning a small one costs the server more than running it.
+"""
+
+import time
+from weakref import WeakKeyDictionary
+
+from django.db import DEFAULT_DB_ALIAS, connections
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.backends.utils import CursorWrapper
+
+# A plan that scans an empty table would otherwise stay in use while the table fills.
+PLAN_SECONDS = 2
+
+_planned_at = WeakKeyDictionary[BaseDatabaseWrapper, float]()
+
+
+def keeping_cursor() -> CursorWrapper:
+    """For statements whose best plan is the same whatever their parameters."""
+    database = connections[DEFAULT_DB_ALIAS]
+    if database.vendor != "postgresql":
+        return database.cursor()
+    from django.db.backends.postgresql.base import ServerBindingCursor  # SQLite's processes do without it
+
+    database.close_if_health_check_failed()
+    database.ensure_connection()
+    if (now := time.monotonic()) - _planned_at.get(database, 0) > PLAN_SECONDS:
+        _planned_at[database] = now
+        with database.wrap_database_errors:
+            database.connection.execute("DISCARD PLANS")
+    with database.wrap_database_errors:
+        return database._prepare_cursor(ServerBindingCursor(database.connection))  # type: ignore[attr-defined,no-any-return]
