@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import reduce
-from itertools import accumulate
+from itertools import accumulate, chain
 from operator import or_
 from typing import Any, NamedTuple, NotRequired
 
@@ -13,6 +13,7 @@ from django.db.models import Q, QuerySet
 from pydantic import Field, PrivateAttr
 from typing_extensions import TypedDict
 
+from portal import bulk
 from runs.analysis.records import Records
 from runs.analysis.summaries import Part, stride_for
 from runs.models import Candidate, ModelCall, Run
@@ -74,8 +75,8 @@ class Course(Part):
         if not self.records.merged:
             return self.records.kept
         saved = run.summaries.filter(part=_RECORDS, upto__lte=self._first).order_by("upto")
-        pieces = saved.values_list("content", flat=True)
-        return [*(mark for piece in pieces for mark in orjson.loads(piece)), *self._fresh]
+        pieces = bulk.read_binary(saved.values_list("content"))
+        return [*chain.from_iterable(orjson.loads(piece) for (piece,) in pieces), *self._fresh]
 
 
 def _extend_together(courses: dict[int, Course], ends: dict[int, int]) -> None:
