@@ -89,7 +89,7 @@ class SearchViewSet(ScopedViewSet[Run]):
     @extend_schema(responses=dict)
     @action(detail=True)
     def course(self, request: Request, pk: str) -> Response:
-        """Each model's score and weight by round, and what the diary counts."""
+        """Each model's score and weight by round, over `covered` candidates, and what the diary counts."""
         return Response(selectors.course(self.get_object()))
 
     @extend_schema(responses=dict)

@@ -9,7 +9,7 @@ class IdeaSearchConfig(PluginConfig):
 
     def ready(self) -> None:
         from ideasearch import chains, selectors, setup_texts, tabs, upkeep
-        from ideasearch.database import reader
+        from ideasearch.database import reader, rounds
         from ideasearch.magnus import backend, scoring, station
         from portal.registries import MenuItem, Sweep, connection_kinds, menu, sweeps
         from runs.analysis.setups import setups
@@ -26,6 +26,7 @@ class IdeaSearchConfig(PluginConfig):
         sweeps.register("station jobs", Sweep(backend.sweep))
         sweeps.register("blueprint evaluations", Sweep(scoring.sweep))
         sweeps.register("chains", Sweep(chains.sweep))
+        sweeps.register("rounds of text searches", Sweep(rounds.sweep))
         offers.register("text searches", selectors.FORK_OFFER)
         tabs.register()
         menu.register("text search", MenuItem("Text search", "lightbulb", "search-new", 25))

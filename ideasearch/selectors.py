@@ -27,7 +27,7 @@ def is_text_search(run: Run) -> bool:
 
 
 def describe(run: Run) -> list[Fact]:
-    if not has_row(TextSearch, run=run.pk):
+    if not _has_recipe(run):
         return []
     search = run.text_search
     recipe = search.recipe
@@ -57,23 +57,25 @@ def station_job(run: Run) -> dict[str, Any] | None:
 
 
 def course(run: Run) -> dict[str, Any]:
-    found, kept = history.course_of(run), History.objects.filter(pk=run.pk).first()
+    (sample, covered), kept = history.sample_of(run), History.objects.filter(pk=run.pk).first()
+    models = next(iter(sample.values()))[0] if sample else ()
     return {
-        "model_scores": history.thinned(found.scores),
-        "model_weights": history.thinned(found.weights),
+        "model_scores": {model: [(at, it[model]) for at, (it, _) in sample.items()] for model in models},
+        "model_weights": {model: [(at, it[model]) for at, (_, it) in sample.items()] for model in models},
+        "covered": covered,
         "diary": kept and Tally.model_validate(kept.tally).model_dump(include=_COUNTS),
     }
 
 
-def _is_text_search(run: Run) -> bool:
-    return TextSearch.objects.filter(pk=run.pk).exists()
+def _has_recipe(run: Run) -> bool:
+    return has_row(TextSearch, run=run.pk)
 
 
 def _destinations(run: Run) -> list[Destination]:
     again = [Destination("The same text search", f"{reverse('search-new')}?like_run={run.pk}")]
-    return again * _is_text_search(run) + [
+    return again * _has_recipe(run) + [
         Destination("A new text search", f"{reverse('search-new')}?fork_of={run.pk}")
     ]
 
 
-FORK_OFFER = Offer(_destinations, _is_text_search)
+FORK_OFFER = Offer(_destinations, _has_recipe)

@@ -1,18 +1,20 @@
 from typing import Any
 
+from django.core.paginator import Paginator
 from django.http import HttpRequest
 
 from ideasearch import chains, selectors
 from ideasearch.database import export, history
+from ideasearch.database.rounds import Rounds
 from ideasearch.models import StationJob, TextSearch
 from portal.models import Role, User
-from portal.pages.base import paged
 from portal.prepared import has_row
 from portal.services.access import has_role
+from runs.analysis.summaries import MOST_TO_ADD
 from runs.models import Run
 from runs.registries import RunTab, tabs
 
-LINES_A_ROW = 10  # a page has 50 rows
+LINES_A_PAGE, CANDIDATES_A_PAGE = 500, 100
 
 
 def search(request: HttpRequest, run: Run) -> dict[str, Any]:
@@ -26,12 +28,17 @@ def search(request: HttpRequest, run: Run) -> dict[str, Any]:
 
 
 def diary(request: HttpRequest, run: Run) -> dict[str, Any]:
-    lines = history.diary_of(run).splitlines()
-    return {
-        "page": paged(
-            request, ["\n".join(lines[at : at + LINES_A_ROW]) for at in range(0, len(lines), LINES_A_ROW)]
-        )
-    }
+    wanted = request.GET.get("page")
+    if not history.is_on_fleet(run):
+        lines = Paginator(history.diary_of(run).splitlines(), LINES_A_PAGE).get_page(wanted)
+        return {"page": lines, "text": "\n".join(lines)}
+    seeds = len(run.search.plan.seeds)
+    page = Paginator(range(seeds, run.candidate_count), CANDIDATES_A_PAGE).get_page(wanted)
+    numbers = range(seeds + page.start_index() - 1, seeds + page.end_index())
+    rounds = Rounds.saved_before(run, numbers.start)
+    if numbers.start - rounds.upto > MOST_TO_ADD:
+        return {"page": page, "is_behind": True}
+    return {"page": page, "text": "\n".join(history.diary_lines(run, rounds, numbers))}
 
 
 def station(request: HttpRequest, run: Run) -> dict[str, Any]:

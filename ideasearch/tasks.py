@@ -1,3 +1,4 @@
+from ideasearch.database import rounds
 from ideasearch.magnus import backend, scoring
 from portal.celery import app
 
@@ -15,3 +16,8 @@ def collect(run_id: int) -> None:
 @app.task(name="ideasearch.score")
 def score(evaluator_id: int) -> None:
     scoring.score(evaluator_id)
+
+
+@app.task(name=rounds.TASK)
+def summarise(run_id: int) -> None:
+    rounds.summarise(run_id)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import string
 import tempfile
 import zipfile
@@ -11,8 +12,10 @@ from typing import Any
 from django.http import FileResponse
 from django.utils import timezone
 
-from fleet.models import Search
+from fleet.replay import replay
+from fleet.strategies import Ideas
 from ideasearch.database import history, parsing
+from ideasearch.database.rounds import Rounds
 from ideasearch.models import OriginalFile
 from ideasearch.recipe import FILENAME, temperatures_of
 from portal.downloads import attachment
@@ -24,7 +27,7 @@ Files = Iterator[tuple[str, bytes]]
 
 
 def has_database(run: Run) -> bool:
-    return has_row(OriginalFile, run=run.pk) or bool(run.valid_count and history.fleet_search(run))
+    return has_row(OriginalFile, run=run.pk) or bool(run.valid_count and history.is_on_fleet(run))
 
 
 def download(run: Run) -> FileResponse:
@@ -32,10 +35,8 @@ def download(run: Run) -> FileResponse:
         raise InvalidArgumentError(
             f"Run {run.pk} has no database/. A station delivers it when the job succeeds."
         )
-    search = history.fleet_search(run) if run.valid_count else None
-    files = (
-        _written(run, search) if search else run.database_files.values_list("path", "content").iterator(100)
-    )
+    kept = run.database_files.values_list("path", "content")
+    files = _written(run) if history.is_on_fleet(run) else kept.iterator(100)
     spool = tempfile.TemporaryFile()  # noqa: SIM115 (the response closes it)
     with zipfile.ZipFile(spool, "w", zipfile.ZIP_DEFLATED) as archive:
         for path, content in files:
@@ -44,13 +45,16 @@ def download(run: Run) -> FileResponse:
     return attachment(spool, f"run{run.pk}_database.zip")
 
 
-def _written(run: Run, search: Search) -> Files:
-    course = history.course_of(run)  # first, so that the rows below hold all that it names
+def _written(run: Run) -> Files:
+    plan = run.search.plan
+    population = Ideas(plan).population()
+    for _ in replay(run, population):  # first, so that the rows below hold all that it names
+        pass
     rows = run.candidates.filter(score__isnull=False, flag="").select_related("source").order_by("number")
     ideas = {idea.number: idea for idea in rows}
     evaluations = Evaluation.objects.filter(candidate__run=run, purpose="search")
     infos = dict(evaluations.values_list("candidate__number", "feedback"))
-    names = {label: f"{label}(T={value:.2f})" for label, value in temperatures_of(search.plan.models).items()}
+    names = {label: f"{label}(T={value:.2f})" for label, value in temperatures_of(plan.models).items()}
 
     def entry(idea: Candidate) -> dict[str, Any]:
         read = "，".join(f"{_name(ideas[n])}({ideas[n].score:.2f})" for n in idea.parents if n in ideas)
@@ -67,7 +71,7 @@ def _written(run: Run, search: Search) -> Files:
     folders = {
         "initial_ideas": [number for number, idea in ideas.items() if idea.island is None],
         "backup": list(ideas),
-        **{f"island{place}": numbers for place, numbers in enumerate(course.islands, 1)},
+        **{f"island{place}": list(island.ideas) for place, island in enumerate(population.islands, 1)},
     }
     for folder, numbers in folders.items():
         held = [ideas[number] for number in numbers if number in ideas]
@@ -77,10 +81,13 @@ def _written(run: Run, search: Search) -> Files:
         yield f"ideas/{folder}/score_sheet_{folder}.json", sheet.encode()
     yield parsing.DIARY, history.diary_of(run).encode()
 
-    yield from _series("database_assessment", "Best score", {"database_scores": course.bests})
-    yield from _series(
-        "model_scores", "Model score", {names[label]: row for label, row in course.scores.items()}
-    )
+    rounds, bests, scores = Rounds(), [], {name: list[float]() for name in names.values()}
+    for _, models in rounds.replay(run, run.candidate_count):
+        bests.append(math.nan if rounds.best is None else rounds.best)
+        for label, standing in models.model_standings().items():
+            scores[names[label]].append(standing)
+    yield from _series("database_assessment", "Best score", {"database_scores": bests})
+    yield from _series("model_scores", "Model score", scores)
 
 
 def _name(idea: Candidate) -> str:
@@ -90,7 +97,7 @@ def _name(idea: Candidate) -> str:
     return f"idea_{''.join(letters)}.idea"
 
 
-def _series(stem: str, title: str, series: history.Series) -> Files:
+def _series(stem: str, title: str, series: dict[str, list[float]]) -> Files:
     import numpy as np
     from matplotlib.figure import Figure
 
