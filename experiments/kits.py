@@ -3,8 +3,9 @@
 import shlex
 
 from experiments.models import Pin
+from portal.text_files import text_file
 from runs.models import Run
-from runs.takeaway.winner import Kit, text_file
+from runs.takeaway.winner import Kit
 
 
 def make(run: Run, texts: dict[str, str]) -> Kit | None:

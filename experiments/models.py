@@ -1,6 +1,5 @@
 from collections.abc import Mapping
-from functools import cached_property, partial
-from io import BytesIO
+from functools import cached_property
 
 from django.db import models
 from django.urls import reverse
@@ -12,6 +11,7 @@ from portal.errors import InvalidArgumentError
 from portal.fields import ForeignJSONField, ForeignTextField
 from portal.files import Incoming
 from portal.models import Scoped, Team, User
+from portal.text_files import text_file
 from runs.models import Run
 
 
@@ -97,10 +97,9 @@ class Version(models.Model):
         return self.seed | dict(files)
 
     def files_with(self, texts: Mapping[str, str]) -> dict[str, Incoming]:
-        changed = {path: text.encode() for path, text in texts.items()}
         return self.files | {
-            path: Incoming(path, len(data), self.files[path].executable, partial(BytesIO, data))
-            for path, data in changed.items()
+            path: text_file(path, text, executable=self.files[path].executable)
+            for path, text in texts.items()
         }
 
     def text(self, path: str) -> str:

@@ -6,18 +6,18 @@ from contextlib import ExitStack
 from pathlib import Path
 from zipfile import is_zipfile
 
+from experiments.config import read_text
 from experiments.folders import LIMITS
 from portal import archives, trees
 from portal.errors import InvalidArgumentError
-from portal.files import Incoming, decode_text
-from portal.limits import CANDIDATE_BYTES
+from portal.files import Incoming
+from portal.text_files import text_at
 
 
 def read_program(given: Path, evolved: Sequence[str]) -> dict[str, str]:
     """One file, or a folder or zip such as a download of results. `evolved` starts with the main file."""
     if not (given.is_dir() or is_zipfile(given)):
-        CANDIDATE_BYTES.check(given.stat().st_size, str(given))
-        if not (text := decode_text(given.read_bytes(), str(given))):
+        if not (text := text_at(given)):
             raise InvalidArgumentError(f"{given} is empty.")
         namesakes = [path for path in evolved if posixpath.basename(path) == given.name]
         exact = [path for path in namesakes if given.absolute().as_posix().endswith(f"/{path}")]
@@ -33,12 +33,7 @@ def read_program(given: Path, evolved: Sequence[str]) -> dict[str, str]:
             if len(inner) != 1:
                 raise InvalidArgumentError(f"{given} must hold one program, with {', '.join(evolved)}.")
             [root] = inner
-        texts = {}
-        for path, file in found.items():
-            CANDIDATE_BYTES.check(file.size, path)
-            with file.open() as content:
-                texts[path] = decode_text(content.read(), path)
-        return texts
+        return {path: read_text(found, path) for path in found}
 
 
 def _file_at(node: trees.Node, path: str) -> Incoming | None:

@@ -1,6 +1,5 @@
 from collections.abc import Mapping
 from dataclasses import replace
-from io import BytesIO
 from typing import Any
 
 from django.db import transaction
@@ -20,6 +19,7 @@ from portal.limits import CANDIDATE_BYTES
 from portal.models import Role, Team, User
 from portal.previews import Preview
 from portal.services.access import audit, choose_team, require_role, require_site_admin, teams_where
+from portal.text_files import text_file
 from runs import forking
 from runs.models import Level, Run
 from runs.recorder import recording
@@ -70,9 +70,8 @@ def edit_file(
         )
     old = manifest.pop(path, None)
     if text is not None:
-        data = text.encode(errors="replace")
-        CANDIDATE_BYTES.check(len(data), path)
-        file = Incoming(path, len(data), bool(old and old["executable"]), lambda: BytesIO(data))
+        file = text_file(path, text, executable=bool(old and old["executable"]))
+        CANDIDATE_BYTES.check(file.size, path)
         manifest |= blobs.store(without_keys({path: file}, latest.config_path))
     elif old is None:
         raise InvalidArgumentError(f"There is no file {path!r} to delete.")

@@ -21,7 +21,7 @@ from portal.cli.options import team_option, together
 from portal.cli.output import answer, command, confirmed, notice, preview_text, table
 from portal.cli.saving import output_option, save_new
 from portal.errors import InvalidArgumentError
-from portal.files import decode_text
+from portal.text_files import text_at
 from portal.trees import Limits, list_files
 from runs.cli import ACTIVE, Document, conclude, dry_run_option, run_argument, wait, yes_option
 
@@ -123,15 +123,15 @@ def _fields(options: dict[str, Any]) -> dict[str, Any]:
         if path := options.pop(f"{name}_file"):
             if options[name] is not None:
                 raise InvalidArgumentError(f"Give --{name} or --{name}_file, not both.")
-            options[name] = _read(path)
+            options[name] = text_at(path)
     for name in ("models", "model_temperatures"):
         options[name] = [item for given in options[name] for item in _items(given)] or None
     if preset := options.pop("preset"):
         for name, count in zip(("islands", "cycles", "interactions"), bundled.PRESETS[preset], strict=True):
             options[name] = count if options[name] is None else options[name]
-    options["evaluator"] = options["evaluator"] and _read(options["evaluator"])
-    if options["api_keys"]:
-        keys = _read_keys(options["api_keys"])
+    options["evaluator"] = options["evaluator"] and text_at(options["evaluator"])
+    if path := options["api_keys"]:
+        keys = read_keys(text_at(path, limits.CONFIG_BYTES), str(path))
         # With no --models, an earlier run chooses. The other names go for the portal's message.
         chosen = options["models"] or (keys if options["from_run"] or options["like_run"] else ())
         options["api_keys"] = {alias: keys[alias] if alias in chosen else [] for alias in keys}
@@ -149,15 +149,6 @@ def _items(given: str) -> list[Any]:
         )
     except ValueError:
         raise InvalidArgumentError(f"{given} is not a JSON list.") from None
-
-
-def _read(path: Path, limit: limits.Limit = limits.CANDIDATE_BYTES) -> str:
-    limit.check(path.stat().st_size, str(path))
-    return decode_text(path.read_bytes(), str(path))
-
-
-def _read_keys(path: Path) -> dict[str, Any]:
-    return read_keys(_read(path, limits.CONFIG_BYTES), str(path))
 
 
 def _with_station(options: dict[str, Any]) -> dict[str, Any]:
@@ -252,7 +243,7 @@ def evaluators(**options: Any) -> None:
 @station_options
 def register(evaluator: Path, **options: Any) -> None:
     """Make BLUEPRINT on a station from a Python file with evaluate(idea)."""
-    saved = connect().post("searches/register/", evaluator=_read(evaluator), **_with_station(options))
+    saved = connect().post("searches/register/", evaluator=text_at(evaluator), **_with_station(options))
     answer(saved, f"Registered. Use it with --evaluator_blueprint_id {saved['id']}.")
 
 

@@ -9,8 +9,9 @@ from fleet.models import Evaluator, Search
 from ideasearch.models import Stage, StationJob, TextSearch
 from portal import blobs, discards
 from portal.registries import FileUsers, file_users
+from portal.text_files import text_file
 from runs.models import Run
-from runs.takeaway.winner import Kit, KitMaker, kit_makers, text_file
+from runs.takeaway.winner import Kit, KitMaker, kit_makers
 from runs.upkeep.parts import DeletionPart, deletion_parts
 
 

@@ -23,8 +23,7 @@ from portal.cli.client import Client, connect
 from portal.cli.options import team_option, together
 from portal.cli.output import answer, command, notice, preview_text, table
 from portal.cli.saving import output_option, save_new
-from portal.files import decode_text
-from portal.limits import CANDIDATE_BYTES
+from portal.text_files import text_at
 from runs.cli import (
     Document,
     action_command,
@@ -125,8 +124,7 @@ def update(
         with ExitStack() as stack:
             fields |= _edits(read_folder(stack, folder, config), hybrid=hybrid)
     if prompt:
-        CANDIDATE_BYTES.check(prompt.stat().st_size, str(prompt))
-        fields["prompt"] = decode_text(prompt.read_bytes(), str(prompt))
+        fields["prompt"] = text_at(prompt)
     take_action(run_id, "update", fields, yes=yes, dry_run=dry_run, needs_workers=True)
 
 

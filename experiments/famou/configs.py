@@ -6,7 +6,6 @@ import unicodedata
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
-from io import BytesIO
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,6 +16,7 @@ from fleet.sandbox import Outcome
 from fleet.trust.holdout import withhold
 from portal.errors import InvalidArgumentError
 from portal.files import Incoming
+from portal.text_files import text_file
 from portal.yaml_documents import load_yaml
 
 CONFIG_NAME = "config.yaml"
@@ -52,11 +52,6 @@ def dump(document: Mapping[str, Any]) -> str:
 
 def with_iterations(document: Mapping[str, Any], iterations: int) -> dict[str, Any]:
     return {**document, "evolve_config": {**document["evolve_config"], "max_iterations": iterations}}
-
-
-def text_file(path: str, text: str) -> Incoming:
-    data = text.encode(errors="replace")
-    return Incoming(path, len(data), False, lambda: BytesIO(data))
 
 
 def timeouts(document: Mapping[str, Any]) -> dict[str, Any]:

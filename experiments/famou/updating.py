@@ -13,6 +13,7 @@ from portal.highlighting import unified_diff
 from portal.models import User
 from portal.previews import Preview
 from portal.services.connections import require_may_spend
+from portal.text_files import text_file
 from runs.models import Run
 
 UPDATABLE = ("RUNNING", "PAUSED")
@@ -142,7 +143,7 @@ class Update(Errand, kind="update"):
     def _checked(self, status: replies.Status) -> str:
         exp_id = status.exp_id
         if "file_id" not in self.order.details:
-            files = [configs.text_file(path, text) for path, text in self.order.details["files"].items()]
+            files = [text_file(path, text) for path, text in self.order.details["files"].items()]
             self.remember(file_id=self.cloud.upload(files, status.file_id or self.experiment.file_id).file_id)
         if not self.order.details.get("check_id"):
             file_id = self.order.details["file_id"]

@@ -1,10 +1,7 @@
 """Takes the keys out of the other tools' configs before a folder is sent or stored."""
 
-import io
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from functools import partial
 
 import yaml
 
@@ -12,6 +9,7 @@ from experiments.foreign import layout
 from portal.errors import InvalidArgumentError
 from portal.files import Incoming
 from portal.limits import CONFIG_BYTES
+from portal.text_files import text_file
 from portal.yaml_documents import load_yaml
 
 REMOVED = "removed-by-skerry"
@@ -32,8 +30,7 @@ def without_keys(files: Mapping[str, Incoming], config_path: str = "") -> dict[s
             with file.open() as content:
                 text = content.read().decode("utf-8-sig", errors="replace")
             if _TOOLS_SECTION.search(text) and (safe := _cleaned(text)) != text:
-                data = safe.encode()
-                cleaned[path] = replace(file, size=len(data), open=partial(io.BytesIO, data))
+                cleaned[path] = text_file(path, safe, executable=file.executable)
     return cleaned
 
 

@@ -7,10 +7,10 @@ from django.utils import timezone
 
 from experiments import services
 from experiments.famou import following, orders
-from experiments.famou.configs import text_file
 from experiments.famou.models import CloudExperiment, Order
 from experiments.folders import Folder
 from portal.services import accounts, connections
+from portal.text_files import text_file
 from runs.models import Run
 from tests.fakes.famou import KEY, Famou
 
