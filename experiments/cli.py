@@ -28,9 +28,10 @@ from runs.cli import Document, dry_run_option, follow, yes_option
 
 SEED_WAIT_SECONDS = 10
 
+config_option = click.option("--config", metavar="FILE", help="The config file, if there are several.")
 folder_options = together(
     click.argument("folder", type=click.Path(exists=True, path_type=Path)),
-    click.option("--config", metavar="FILE", help="The config file, if there are several."),
+    config_option,
     team_option,
     click.option("--experiment", help="The name to keep it under. Default: the folder's."),
 )
@@ -196,7 +197,7 @@ class Launch:
     @classmethod
     def add_own_key(cls, options: dict[str, Any]) -> None:
         if cls.key_variable and options["connection"] is None:
-            options["base_url"] = options["base_url"] or os.environ.get(cls.address_variable)
+            options["base_url"] = options.get("base_url") or os.environ.get(cls.address_variable)
             options["api_key"] = os.environ.get(cls.key_variable)
 
     def to_upload(self) -> Folder:

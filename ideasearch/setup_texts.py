@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ideasearch.models import TextSearch
+from ideasearch.recipe import SEPARATOR
 from runs.analysis.setups import CONFIG, EVALUATOR, PROMPT, SEEDS, Setup, settings_text
 from runs.models import Run
 
@@ -14,7 +15,7 @@ def texts(run: Run) -> dict[str, str]:
     apart = {"name", "seeds", "evaluator", "system_prompt", "prologue", "epilogue"}
     return {
         PROMPT: "\n\n".join(filter(None, [recipe.system_prompt, recipe.prologue, recipe.epilogue])),
-        SEEDS: "\n---\n".join(recipe.seeds),
+        SEEDS: SEPARATOR.join(recipe.seeds),
         CONFIG: settings_text(recipe.model_dump(mode="json", exclude=apart)),
         EVALUATOR: f"Blueprint {recipe.evaluator_blueprint_id}"
         if recipe.evaluator_blueprint_id

@@ -53,7 +53,7 @@ def expiring() -> Iterator[Trouble]:
     paused = CloudExperiment.objects.filter(run__state=RunState.PAUSED, cancelled_at__lte=now + EXPIRY_NOTICE)
     for experiment in paused.select_related("run"):
         assert experiment.cancelled_at
-        at = f"{timezone.localtime(experiment.cancelled_at):%Y-%m-%d %H:%M %Z}"
+        at = reading.moment(experiment.cancelled_at)
         yield Trouble(Kind.EXPIRING, experiment.run, f"Unless it is resumed, Famou cancels it at about {at}.")
 
 

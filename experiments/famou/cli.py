@@ -1,7 +1,6 @@
 """Commands for Famou runs and accounts."""
 
 import hashlib
-import os
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
@@ -11,7 +10,7 @@ from typing import Any
 
 import click
 
-from experiments.cli import Launch, grant_options, read_folder
+from experiments.cli import Launch, config_option, grant_options, read_folder
 from experiments.config import read_config, read_text
 from experiments.famou import configs
 from experiments.famou.configs import Bundle
@@ -37,9 +36,6 @@ from runs.cli import (
 
 Command = Callable[..., None]
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
-config_option = click.option(
-    "--config", metavar="FILE", help="The folder's config file, if there are several."
-)
 
 
 class FamouLaunch(Launch):
@@ -158,8 +154,7 @@ account_options = together(
 
 
 def _ask_account(what: str, fields: Document, *, needs_workers: bool = False) -> Any:
-    if fields["connection"] is None:
-        fields |= {"base_url": os.environ.get("FAMOU_API_URL"), "api_key": os.environ.get("FAMOU_API_KEY")}
+    FamouLaunch.add_own_key(fields)
     return connect(needs_workers=needs_workers).post(f"famou/{what}/", **fields)
 
 

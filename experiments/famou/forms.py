@@ -110,9 +110,9 @@ class ContinueForm(forms.Form):
 
 class UpdateForm(forms.Form):
     max_iterations = forms.IntegerField(required=False, min_value=1, help_text="It can only rise.")
-    prompt = TextField("Left empty, it stays as it is.", 28)
+    prompt = TextField("Left empty, it stays as it is.", 12)
     config = TextField(
-        rows=28,
+        rows=3,
         label="Edited config.yaml",
         help_text="Optional, unless the experiment was adopted. Only its max_iterations can take effect.",
     )
@@ -121,11 +121,6 @@ class UpdateForm(forms.Form):
         widget=forms.HiddenInput,
         help_text="Paths of local files, to their MD5. Those that differ are reported as ignored.",
     )
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.fields["prompt"].widget.attrs |= {"rows": 12, "wrap": "soft"}
-        self.fields["config"].widget.attrs["rows"] = 3
 
     def clean_hashes(self) -> Any:
         if not isinstance(self.cleaned_data["hashes"], dict | None):

@@ -94,14 +94,14 @@ def headline(run: Run) -> str:
 def notices(run: Run) -> list[str]:
     experiment, said = experiment_of(run), []
     if since := experiment.out_of_touch_since:
-        said.append(f"Out of touch since {_moment(since)}, so this may be out of date. {experiment.trouble}")
+        said.append(f"Out of touch since {moment(since)}, so this may be out of date. {experiment.trouble}")
     elif experiment.due_at and experiment.due_at < timezone.now() - OVERDUE:
         said.append(
-            f"No worker has asked Famou since about {_moment(experiment.due_at)}, so this may be out of date."
+            f"No worker has asked Famou since about {moment(experiment.due_at)}, so this may be out of date."
         )
     if run.state == RunState.PAUSED and (at := experiment.cancelled_at):
         left = rough_duration((at - timezone.now()).total_seconds())
-        said.append(f"Unless it is resumed, Famou cancels this experiment at about {_moment(at)}, in {left}.")
+        said.append(f"Unless it is resumed, Famou cancels this experiment at about {moment(at)}, in {left}.")
     if run.state == RunState.RUNNING and (experiment.stage, experiment.stage_status) == (
         "EVOLVE",
         "COMPLETED",
@@ -117,7 +117,7 @@ def notices(run: Run) -> list[str]:
     return said
 
 
-def _moment(at: datetime) -> str:
+def moment(at: datetime) -> str:
     return f"{timezone.localtime(at):%Y-%m-%d %H:%M %Z}"
 
 

@@ -1,12 +1,13 @@
 from django import forms
 
+from experiments.forms import VersionForm
 from experiments.on_fleet import SizeForm
 from fleet.forms import RARE_CAPS, CapsForm, ModelForm
 from portal.forms import NamesField
 from portal.prices import PricesField
 from runs.forking import start_from_field
 
-MOST_RUNS = 100
+USUAL_SEEDS, MOST_RUNS = 3, 100
 
 
 class GroupForm(CapsForm, SizeForm):
@@ -18,8 +19,8 @@ class GroupForm(CapsForm, SizeForm):
         required=False,
         min_value=1,
         max_value=MOST_RUNS,
-        initial=3,
-        help_text="Runs for each model. Default: 3.",
+        initial=USUAL_SEEDS,
+        help_text=f"Runs for each model. Default: {USUAL_SEEDS}.",
     )
     start_from = start_from_field()
 
@@ -27,10 +28,7 @@ class GroupForm(CapsForm, SizeForm):
     folded = {*RARE_CAPS, "concurrency", "start_from"}
 
 
-class ApiGroupForm(GroupForm, ModelForm):
+class ApiGroupForm(GroupForm, ModelForm, VersionForm):
     experiment = forms.IntegerField(min_value=1, max_value=2**62)
-    version = forms.IntegerField(
-        required=False, min_value=1, max_value=2**31 - 1, help_text="Default: the latest."
-    )
     prices = PricesField("For a key of your own.")
     model = None  # type: ignore[assignment]

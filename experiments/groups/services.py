@@ -3,7 +3,7 @@ from typing import Any
 from django.db import transaction
 
 from experiments import services as experiments
-from experiments.groups.forms import MOST_RUNS
+from experiments.groups.forms import MOST_RUNS, USUAL_SEEDS
 from experiments.groups.models import Group
 from experiments.launchers import launchers
 from experiments.models import Version
@@ -11,8 +11,6 @@ from portal.errors import InvalidArgumentError
 from portal.models import User
 from portal.previews import Preview
 from portal.services.access import audit
-
-USUAL_SEEDS = 3
 
 
 def preview(*, actor: User, version: Version, values: dict[str, Any]) -> Preview:

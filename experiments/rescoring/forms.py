@@ -2,6 +2,7 @@ from typing import Any
 
 from django import forms
 
+from experiments.forms import VersionForm
 from runs.models import Run
 
 USUAL_TOP, MOST_TOP = 10, 100
@@ -9,9 +10,7 @@ USUAL_TOP, MOST_TOP = 10, 100
 
 class RescoreForm(forms.Form):
     experiment = forms.CharField(max_length=120, help_text="The name or id of one of the team's experiments.")
-    version = forms.IntegerField(
-        required=False, min_value=1, max_value=2**31 - 1, help_text="Default: the latest."
-    )
+    version = VersionForm.base_fields["version"]
     top = forms.IntegerField(
         required=False,
         min_value=1,
