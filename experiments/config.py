@@ -185,11 +185,13 @@ def read_config(files: Mapping[str, Incoming], config_path: str) -> Config:
             check(files, config)
         except InvalidArgumentError as error:
             raise InvalidArgumentError(f"{name}: skerry.{key}: {error}") from None
-    return (
-        config
-        if config.tool
-        else config.model_copy(update={"prompt": read_text(files, config.system_message)})
+    prompt = config.prompt if config.tool else read_text(files, config.system_message)
+    is_blank = not any(read_text(files, path).strip() for path in config.evolved)
+    blank = (
+        f"{config.initial_program} is empty, so a search starts from nothing. "
+        "The evaluator must still return a result for it, such as validity 0."
     )
+    return config.model_copy(update={"prompt": prompt, "warnings": config.warnings + [blank] * is_blank})
 
 
 def _check_evolved(config_path: str, files: Mapping[str, Incoming], config: Config) -> None:

@@ -22,7 +22,7 @@ SCALARS = (
 
 
 def read(text=MINIMAL, others=()):
-    contents = {"config.yaml": text.encode(), "init.py": b"", "evaluator.py": b"", "prompt.md": b""}
+    contents = {"config.yaml": text.encode(), "init.py": b"x", "evaluator.py": b"", "prompt.md": b""}
     files = {
         path: Incoming(path, len(data), False, partial(io.BytesIO, data))
         for path, data in (contents | dict(others)).items()
@@ -34,6 +34,12 @@ def test_a_minimal_config_gets_the_defaults():
     config = read(MINIMAL + "skerry:\n")
     assert (config.candidates, config.evaluator, config.warnings) == (12, "evaluator.py", [])
     assert (config.skerry.model, config.skerry.concurrency, config.skerry.timeout_seconds) == (None, 8, 300)
+
+
+def test_an_empty_seed_is_accepted_with_a_warning():
+    [warning] = read(others={"init.py": b" \n"}).warnings
+
+    assert warning.startswith("init.py is empty, so a search starts from nothing.")
 
 
 def test_famou_samples_are_read_without_warnings(shared):
