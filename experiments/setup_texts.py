@@ -12,8 +12,9 @@ from runs.models import Run
 
 
 def texts(run: Run) -> dict[str, str]:
-    if not (version := Version.objects.select_related("evaluator").filter(pins__run=run).first()):
+    if not (pin := Pin.objects.select_related("version__evaluator").filter(run=run).first()):
         return {}
+    version = pin.version
     config, found = version.config, {PROMPT: version.config.prompt}
     paths = {
         CONFIG: version.config_path,
@@ -22,7 +23,7 @@ def texts(run: Run) -> dict[str, str]:
     }
     for title, path in paths.items():
         with suppress(InvalidArgumentError):  # a hybrid evaluator may stay on its owner's machine
-            found[title] = version.text(path)
+            found[title] = pin.text(path)
     lines = (f"{digest[:12]}  {path}\n" for path, digest in _scoring_files(version).items())
     return found | {"Files that the evaluator sees": "".join(lines)}
 

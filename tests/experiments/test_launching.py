@@ -1,10 +1,12 @@
 import pytest
 
-from experiments import services
+from experiments import services, setup_texts
 from portal.models import Role, Team
 from portal.services import connections
+from runs.analysis.setups import SEEDS
 from runs.models import Run
 from runs.registries import backend_of
+from tests.factories import add_candidates
 
 
 @pytest.fixture
@@ -53,3 +55,12 @@ def test_the_demo_runs_where_its_user_may_launch_and_is_known_to_be_free(viewer)
 
     run = own.runs.get()
     assert backend_of(run).gauge(run).spent == "nothing"
+
+
+def test_a_fork_is_compared_by_the_seed_that_it_started_from(client, team, page_url):
+    earlier = Run.objects.create(team=team, name="Earlier", backend="openevolve")
+    add_candidates(earlier, [1])
+
+    client.post(page_url, {"model": ":tuner", "start_from": earlier.pk})
+
+    assert setup_texts.texts(Run.objects.get(backend="fleet"))[SEEDS] == "x = 0\n"
