@@ -72,9 +72,11 @@ def _launch(station: Station, lease: Lease, evaluator: BlueprintEvaluator, job: 
         launched = evaluator.launched.create(job=job)
     try:
         launched.station_job_id = station.launch(evaluator.blueprint_id, {"idea": idea})
-    except (UnreachedError, RefusedError, AuthError):
+    except (UnreachedError, NotFoundError, AuthError):
         launched.delete()
         raise
+    except RefusedError as error:  # as when the blueprint's code raises on this idea, which it would again
+        return _settle(lease, job.pk, vars(Outcome(error=f"The blueprint refused the idea. {error}")))
     return launched.save()
 
 

@@ -11,7 +11,7 @@ from fleet.models import Job
 from ideasearch import services
 from ideasearch.forms import RegisterForm, StationForm
 from ideasearch.magnus import scoring
-from ideasearch.magnus.station import Station
+from ideasearch.magnus.station import RefusedError, Station
 from ideasearch.models import EvaluatorJob
 from portal.api.base import read_form
 from portal.errors import InvalidArgumentError, NetworkError
@@ -118,6 +118,18 @@ def test_a_station_job_becomes_the_outcome(job, station, status, result, score, 
 
     assert (outcome["score"], jobs.waiting().count()) == (score, 0)
     assert error in outcome["error"]
+
+
+def test_an_idea_that_the_blueprint_refuses_is_invalid_and_the_search_goes_on(job, monkeypatch):
+    def refuse(station, blueprint_id, parameters):
+        raise RefusedError("HTTP 400: Not a formula")
+
+    monkeypatch.setattr(Station, "launch", refuse)
+
+    outcome = outcome_of(job)
+
+    assert (outcome["valid"], "fault" in outcome, EvaluatorJob.objects.exists()) == (False, False, False)
+    assert "Not a formula" in outcome["error"]
 
 
 def test_an_evaluation_past_its_limit_is_terminated(job, station):
