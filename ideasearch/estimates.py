@@ -4,6 +4,8 @@ import math
 import statistics
 from dataclasses import dataclass
 
+from django.db.models import Max
+
 from ideasearch.magnus.backend import BACKEND as MAGNUS
 from ideasearch.recipe import HEAVY_CALLS, Size
 from portal.models import User
@@ -14,6 +16,7 @@ CALL_SECONDS = 15  # assumed for a model that has not been timed
 STATION_JOB_SECONDS = 20
 SANDBOX_SECONDS = 0.02
 TIMED_CALLS = 50
+RECENT_CALLS = 20_000  # of all models: one that was never asked must not cost a look at every call
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ def _call_seconds(actor: User, size: Size) -> float:
     if size.models and not names:
         return 0  # built in
     runs = list(Run.visible_to(actor).values_list("pk", flat=True)[:TIMED_CALLS])
-    calls = ModelCall.objects.filter(run__in=runs, model__in=names).order_by("-pk")
+    since = ModelCall.objects.aggregate(latest=Max("pk", default=0))["latest"] - RECENT_CALLS
+    calls = ModelCall.objects.filter(pk__gt=since, run__in=runs, model__in=names).order_by("-pk")
     timed = [seconds for seconds in calls.values_list("seconds", flat=True)[:TIMED_CALLS] if seconds]
     return statistics.median(timed) if timed else CALL_SECONDS

@@ -2,10 +2,12 @@ import json
 
 import pytest
 
+from fleet.plan import Model
 from fleet.serving import credentials_of
-from ideasearch import cli
-from ideasearch.recipe import split_ideas
+from ideasearch import cli, estimates
+from ideasearch.recipe import Size, split_ideas
 from portal.errors import InvalidArgumentError
+from runs.models import Run
 from tests.ideasearch.conftest import launch
 
 
@@ -60,3 +62,18 @@ def test_the_command_sends_only_keys_that_may_be_used(tmp_path, flags, sent):
 def test_an_option_before_a_subcommand_is_refused_and_not_ignored():
     with pytest.raises(InvalidArgumentError, match="go after"):
         cli.search.main(["--dry-run", "adopt", "--help"], standalone_mode=False)
+
+
+def test_an_estimate_looks_only_among_recent_calls_for_a_models_pace(team, member, monkeypatch):
+    monkeypatch.setattr(estimates, "RECENT_CALLS", 2)
+    run = Run.objects.create(team=team, name="Earlier", backend="any")
+    for model in ("old", "new", "new"):
+        run.calls.create(model=model, seconds=100)
+
+    def seconds(name):
+        models = [Model(label=name, name=name, provider="openai")]
+        return round(
+            estimates.estimate(member, Size(models=models, islands=1, cycles=1, interactions=1)).seconds
+        )
+
+    assert (seconds("new"), seconds("old")) == (100, estimates.CALL_SECONDS)
