@@ -18,8 +18,8 @@ from portal.errors import InvalidArgumentError
 from portal.files import Incoming
 from tests.experiments.test_config import MINIMAL, read
 
-OPENEVOLVE = {"initial_program.py": "", "evaluator.py": "def evaluate_stage1(path): ..."}
-SHINKA = {"initial.rs": "", "evaluate.py": "parser.add_argument('--results_dir')"}
+OPENEVOLVE = {"initial_program.py": "x", "evaluator.py": "def evaluate_stage1(path): ..."}
+SHINKA = {"initial.rs": "x", "evaluate.py": "parser.add_argument('--results_dir')"}
 KEY = "sk-a1b2c3d4"
 
 
