@@ -12,7 +12,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import IO, Any, cast
 
@@ -22,7 +22,9 @@ from portal.limits import MB
 from portal.trees import SPECIAL, Limits, Node, build, incoming, refusal
 
 _MOST_SHARED_FIELDS, _MOST_HOLES = 100, 100_000
+_COUNT_AHEAD_AT = 10_000  # members. Counting takes a pass of its own, which most archives can do without
 _IMPOSSIBLE = "a header has an impossible size"
+_EXTENSIONS = b"xXgLK"  # the types of header that only describe a member to come
 _DAMAGE = (
     *(zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, struct.error),
     *(EOFError, ValueError, IndexError, OverflowError, NotImplementedError, RecursionError),
@@ -36,18 +38,18 @@ def archive_tree(file: IO[bytes], limits: Limits) -> Iterator[Node]:
     file.seek(0)
     head = file.read(tarfile.BLOCKSIZE)
     file.seek(0)
+    check_count = partial(limits.check_entries, packed_bytes=packed_bytes)
     with ExitStack() as stack:
         with _reading("The archive"):
             if head[257:262] == b"ustar" or head == bytes(tarfile.BLOCKSIZE):
-                entries = _tar_entries(file)
+                entries = _tar_entries(file, check_count)
             elif head.startswith(b"PK"):
-                listed = _zip_list_bytes(file)
-                limits.check_entries(listed // 200, packed_bytes - listed)
+                _check_zip_list(file, limits, packed_bytes)
                 entries = _zip_entries(stack.enter_context(zipfile.ZipFile(file)))
             elif head.startswith(b"\x1f\x8b"):
                 check = partial(limits.check_unpacked, packed_bytes=packed_bytes)
                 spool = stack.enter_context(tempfile.TemporaryFile())
-                entries = _tar_entries(cast(IO[bytes], _Gunzipped(file, spool, check)))
+                entries = _tar_entries(cast(IO[bytes], _Gunzipped(file, spool, check)), check_count)
             else:
                 raise InvalidArgumentError("The file is not a zip, tar or tar.gz archive.")
             root = build(entries, limits, packed_bytes)
@@ -74,10 +76,11 @@ def _reading(what: str) -> Iterator[None]:
         raise InvalidArgumentError(f"{what} is damaged or cut short ({printable(str(error))}).") from None
 
 
-def _zip_list_bytes(file: IO[bytes]) -> int:
+def _check_zip_list(file: IO[bytes], limits: Limits, packed_bytes: int) -> None:
     """zipfile reads the whole list of files on opening, whatever number the archive says that it has."""
-    end = zipfile._EndRecData(file)  # type: ignore[attr-defined]
-    return int(end[zipfile._ECD_SIZE]) if end else 0  # type: ignore[attr-defined]
+    if end := zipfile._EndRecData(file):  # type: ignore[attr-defined]
+        stated, list_bytes = end[zipfile._ECD_ENTRIES_TOTAL], end[zipfile._ECD_SIZE]  # type: ignore[attr-defined]
+        limits.check_entries(max(stated, list_bytes // 200), packed_bytes - list_bytes)
 
 
 def _zip_entries(archive: zipfile.ZipFile) -> Iterator[tuple[str, Node]]:
@@ -134,25 +137,64 @@ class _Headers:
 
 def _bounded_members(tar: tarfile.TarFile, headers: _Headers) -> Iterator[tarfile.TarInfo]:
     holes = 0
-    for member in tar:
+    while tar.offset and (member := tar.next()):  # an empty tar stays at 0
+        tar.members.clear()  # type: ignore[attr-defined]  # or it keeps every one
         holes += len(member.sparse or ())
         is_long = len(member.linkname) > 4 * MAX_PATH_BYTES
         if member.size < 0 or is_long or holes > _MOST_HOLES or len(tar.pax_headers) > _MOST_SHARED_FIELDS:
             raise tarfile.ReadError(_IMPOSSIBLE)
-        member.pax_headers, member.uname, member.gname = {}, "", ""  # tarfile keeps every member
         headers.spent = 0
         yield member
     tar.fileobj = headers.file
 
 
-def _tar_entries(file: IO[bytes]) -> Iterator[tuple[str, Node]]:
+def _count_ahead(file: IO[bytes], offset: int, count: int, check: Callable[[int], None]) -> None:
+    """A tar has no list of its files. This checks their number from the headers alone, and keeps nothing.
+
+    It may count too few: it stops at whatever only tarfile can judge.
+    """
+    file.seek(offset)
+    while (header := file.read(tarfile.BLOCKSIZE))[257:262] == b"ustar":
+        try:
+            size = int(header[124:136].strip(b"\0"), 8)
+        except ValueError:
+            break
+        if header[156:157] not in _EXTENSIONS:
+            count += 1
+            if count % 1000 == 0:
+                check(count)
+            if size > 0:
+                file.seek(size + -size % tarfile.BLOCKSIZE, os.SEEK_CUR)
+        elif not 0 <= size <= MB or b" size=" in file.read(size + -size % tarfile.BLOCKSIZE):
+            break
+    check(count)
+
+
+@dataclass(frozen=True, slots=True)
+class _TarContent:
+    """Opens a member. There may be millions, so it keeps only what that takes."""
+
+    tar: tarfile.TarFile
+    name: str
+    offset: int
+    size: int
+    sparse: Any
+
+    def __call__(self) -> IO[bytes]:
+        member = tarfile.TarInfo(self.name)
+        member.offset_data, member.size, member.sparse = self.offset, self.size, self.sparse
+        return _Member.open(self.name, lambda: cast(IO[bytes], self.tar.extractfile(member)))
+
+
+def _tar_entries(file: IO[bytes], check_count: Callable[[int], None]) -> Iterator[tuple[str, Node]]:
     headers = _Headers(file)
     tar = tarfile.TarFile(fileobj=cast(IO[bytes], headers), encoding="utf-8")
     earlier: dict[str, Node] = {}
-    for member in _bounded_members(tar, headers):
+    for count, member in enumerate(_bounded_members(tar, headers), 1):
+        if count == _COUNT_AHEAD_AT:
+            _count_ahead(file, tar.offset, count, check_count)
         if member.isreg():
-            content = cast(Callable[[], IO[bytes]], partial(tar.extractfile, member))
-            opener = partial(_Member.open, member.name, content)
+            opener = _TarContent(tar, member.name, member.offset_data, member.size, member.sparse)
             node = Node(file=incoming(member.name, member.size, member.mode, opener, member.mtime))
         elif member.islnk():
             missing = Node(

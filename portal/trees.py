@@ -26,8 +26,9 @@ class Limits:
     files: Limit
 
     def check_entries(self, count: int, packed_bytes: int = 0) -> None:
-        files = max(self.files.value, self.files.default)
-        if count > files + min(4 * files, 1_000_000) + packed_bytes // 1000:  # each takes 1 to 2 KB of memory
+        """Each entry is held in memory, so no archive, however large, may have over a million to spare."""
+        files = self.files.value
+        if count > min(max(5 * files, 100_000) + packed_bytes // 1000, files + 1_000_000):
             self.files.check(count, "The number of files and folders")
 
     def check_unpacked(self, size: int, packed_bytes: int) -> None:

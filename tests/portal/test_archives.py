@@ -5,6 +5,7 @@ import random
 import stat
 import struct
 import tarfile
+import tracemalloc
 import zipfile
 import zlib
 from tarfile import CHRTYPE, DIRTYPE, LNKTYPE, SYMTYPE
@@ -13,12 +14,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from portal import archives
 from portal.archives import archive_tree, write_tar
 from portal.errors import InvalidArgumentError
-from portal.limits import FOLDER_BYTES, FOLDER_FILES, GB
+from portal.limits import FOLDER_BYTES, FOLDER_FILES, GB, IMPORT_BYTES, IMPORT_FILES
 from portal.trees import Limits, directory_tree, list_files
+from tests.limits import inputs
 
 LIMITS = Limits(FOLDER_BYTES, FOLDER_FILES)
+IMPORT_LIMITS = Limits(IMPORT_BYTES, IMPORT_FILES)
 
 
 def tar_of(*entries):
@@ -206,3 +210,67 @@ def test_a_tar_gz_is_read_once_whatever_the_order():
     with archive_tree(file, LIMITS) as root:
         assert contents(root) == dict(entries)
     assert file.total < 1.1 * len(data)
+
+
+def empty_files(count):
+    return io.BytesIO(b"".join([*inputs.empty_files("{}", count), gzip.compress(bytes(1024))]))
+
+
+def test_a_tar_with_far_too_many_files_is_refused_before_most_are_parsed(monkeypatch):
+    monkeypatch.setenv(IMPORT_FILES.setting, "50")
+    parse, parsed = tarfile.TarFile.next, []
+    monkeypatch.setattr(tarfile.TarFile, "next", lambda tar: parsed.append(None) or parse(tar))
+
+    with (
+        pytest.raises(InvalidArgumentError, match=IMPORT_FILES.setting),
+        archive_tree(empty_files(103_000), IMPORT_LIMITS),
+    ):
+        pass
+
+    assert len(parsed) < 11_000
+
+
+def test_the_size_of_an_archive_buys_it_at_most_a_million_spare_entries():
+    IMPORT_LIMITS.check_entries(3_000_000)
+    with pytest.raises(InvalidArgumentError, match=IMPORT_FILES.setting):
+        IMPORT_LIMITS.check_entries(3_000_001, packed_bytes=20 * GB)
+
+
+def test_a_zip_that_states_too_many_files_is_refused_before_its_list_is_read():
+    end = struct.pack("<4sQ2H2L4Q", b"PK\x06\x06", 44, 45, 45, 0, 0, 6_000_000, 6_000_000, 0, 0)
+    end += struct.pack("<4sLQL", b"PK\x06\x07", 0, 0, 1) + b"PK\x05\x06" + bytes(18)
+    with pytest.raises(InvalidArgumentError, match=FOLDER_FILES.setting):
+        unpack(end)
+
+
+def test_a_tars_file_takes_little_memory():
+    file = io.BytesIO(gzip.decompress(empty_files(3000).read()))
+    tracemalloc.start()
+    try:
+        with archive_tree(file, LIMITS) as root:
+            held = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+
+    assert len(root.children) == 3000
+    assert held < 3000 * 800
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_counting_ahead_counts_only_members_and_changes_no_content(monkeypatch, pack):
+    counts, inner = [], tar_of(*((str(number), b"") for number in range(20)))
+    monkeypatch.setattr(archives, "_COUNT_AHEAD_AT", 1)
+    monkeypatch.setattr(Limits, "check_entries", lambda _, count, packed_bytes=0: counts.append(count))
+    files = {"first": b"1", "数据" * 30: b"2" * 513, "inner.tar": inner, "empty": b""}
+    # A file of 8 GB or more has its size only in an extended header.
+    large = inputs.header("large.tar", pax_headers={"size": str(len(inner))}) + inner
+    data = b"".join(inputs.entry(*each) for each in files.items()) + large + bytes(1024)
+
+    assert unpack(pack(data)) == files | {"large.tar": inner}
+    assert (counts[0], max(counts)) == (4, 5)
+
+
+def test_a_sparse_file_is_read_with_its_holes():
+    fields = {"GNU.sparse.map": "4,2", "GNU.sparse.size": "8"}
+    data = inputs.entry("holes", b"ab", pax_headers=fields) + bytes(1024)
+    assert unpack(data) == {"holes": b"\0\0\0\0ab\0\0"}
