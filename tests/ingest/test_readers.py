@@ -101,6 +101,21 @@ def test_a_program_that_becomes_damaged_is_dropped_until_it_is_mended(tmp_path, 
     assert (run.candidate_count, run.best_score, run.damage.count()) == (2, 9, 0)
 
 
+@pytest.mark.parametrize(("damaged", "reports"), [(1, 1), (2, 0)])
+@pytest.mark.parametrize("read_before", [False, True])
+def test_one_sound_copy_of_a_program_is_enough(tmp_path, ingest, damaged, reports, read_before):
+    for number in (1, 2):
+        checkpoint(tmp_path, number, program("seed", 1, 0), program("best", 9, 1))
+    if read_before:
+        ingest(tmp_path)
+    (tmp_path / "draft").write_text("{")
+    (tmp_path / "draft").replace(tmp_path / f"checkpoints/checkpoint_{damaged}/programs/best.json")
+
+    [run] = ingest(tmp_path)
+
+    assert (run.candidate_count, run.best_score, run.damage.count()) == (2, 9, reports)
+
+
 @pytest.fixture
 def shinka(tmp_path):
     writer = Shinka(tmp_path)
