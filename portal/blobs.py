@@ -3,8 +3,10 @@
 import hashlib
 import shutil
 import tempfile
+import threading
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, TypedDict
@@ -16,6 +18,8 @@ from portal import discards
 from portal.errors import InvalidArgumentError
 from portal.files import Incoming
 from portal.limits import MB
+
+TRANSFERS_AT_ONCE = 8
 
 
 class Stored(TypedDict):
@@ -57,46 +61,71 @@ def open_blob(digest: str) -> IO[bytes]:
     return default_storage.open(name_of(digest))
 
 
+class LostError(InvalidArgumentError):
+    """`lost` tells a client that left files out of an upload to send them all."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(
+            f"The stored copy of {path} is missing. To restore it, upload its folder again.", lost=True
+        )
+
+
 @dataclass(frozen=True)
 class _Blob:
     """Opens a file that is stored already."""
 
+    path: str
     digest: str
 
     def __call__(self) -> IO[bytes]:
-        return open_blob(self.digest)
+        try:
+            return open_blob(self.digest)
+        except FileNotFoundError:
+            raise LostError(self.path) from None
 
 
 def store(files: Mapping[str, Incoming]) -> dict[str, Stored]:
-    """Each file is read for its digest, and again if it is new, so none may change meanwhile.
+    """Each file is read for its digest, and again if the storage lacks it, so none may change meanwhile.
 
-    Those from `as_files` are not read at all.
+    Those from `as_files` are only looked for.
     """
-    manifest = {}
+    manifest, named = {}, dict[str, Incoming]()
     for path, file in files.items():
         digest = file.open.digest if isinstance(file.open, _Blob) else file.digest()
         manifest[path] = Stored(digest=digest, size=file.size, executable=file.executable)
-    named = {name_of(manifest[path]["digest"]): file for path, file in files.items()}
+        if name_of(digest) not in named or not isinstance(file.open, _Blob):
+            named[name_of(digest)] = file
     discards.reprieve(named)
-    for name, file in named.items():
-        if not (isinstance(file.open, _Blob) or default_storage.exists(name)):
-            with file.open() as source:
+    reading = threading.Lock()  # an archive's files share one stream
+
+    def save(name: str) -> None:
+        if default_storage.exists(name):
+            return
+        if _is_on_disk():
+            with named[name].open() as source:
                 default_storage.save(name, File(source))
+            return
+        with tempfile.SpooledTemporaryFile(8 * MB) as spool:
+            with reading, named[name].open() as source:
+                shutil.copyfileobj(source, spool, MB)
+            default_storage.save(name, File(spool))
+
+    _transfer_each(save, named)
     return manifest
 
 
 def as_files(manifest: Manifest) -> dict[str, Incoming]:
     return {
-        path: Incoming(path, stored["size"], stored["executable"], _Blob(stored["digest"]))
+        path: Incoming(path, stored["size"], stored["executable"], _Blob(path, stored["digest"]))
         for path, stored in manifest.items()
     }
 
 
 def write_folder(manifest: Manifest, folder: Path) -> None:
-    for path, stored in manifest.items():
-        target = folder / path
+    def write(path: str) -> None:
+        stored, target = manifest[path], folder / path
         target.parent.mkdir(parents=True, exist_ok=True)
-        with open_blob(stored["digest"]) as source, target.open("w+b") as copy:
+        with _Blob(path, stored["digest"])() as source, target.open("w+b") as copy:
             shutil.copyfileobj(source, copy)
             copy.seek(0)
             if hashlib.file_digest(copy, "sha256").hexdigest() != stored["digest"]:
@@ -105,6 +134,18 @@ def write_folder(manifest: Manifest, folder: Path) -> None:
                     f"Replace {name_of(stored['digest'])} among the portal's files from a backup."
                 )
         target.chmod(0o755 if stored["executable"] else 0o644)
+
+    _transfer_each(write, manifest)
+
+
+def _is_on_disk() -> bool:
+    return isinstance(default_storage, FileSystemStorage)
+
+
+def _transfer_each(transfer: Callable[[str], None], names: Iterable[str]) -> None:
+    """A bucket's time goes in round trips, which can overlap. The first failure drops what has not begun."""
+    with ThreadPoolExecutor(TRANSFERS_AT_ONCE) as pool:
+        list((map if _is_on_disk() else pool.map)(transfer, names))
 
 
 def name_of(digest: str) -> str:

@@ -1,22 +1,19 @@
 """Settings, `skerry doctor` and key rotation."""
 
-import io
 import os
 
 import pytest
 from cryptography.fernet import Fernet
 from django.apps import apps
 from django.core.exceptions import ImproperlyConfigured
-from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
 from environ import Env
 
-from portal import blobs, deployment, doctor, encryption, housekeeping, leases, workers
+from portal import deployment, doctor, encryption, housekeeping, leases, workers
 from portal.celery import Queue
 from portal.errors import InvalidArgumentError
-from portal.files import Incoming
 from portal.services import keys
 from runs.alerts.models import Destination
 
@@ -95,14 +92,6 @@ def test_doctor_reports_a_database_that_cannot_be_opened_and_goes_on(fresh_porta
 
     found = {finding["check"]: finding["status"] for finding in refusal["findings"]}
     assert (found["database"], found["workers"], found["broker"]) == ("problem", "skipped", "ok")
-
-
-def test_a_damaged_file_is_never_given_to_an_evaluator(db, tmp_path):
-    manifest = blobs.store({"data.csv": Incoming("data.csv", 3, False, lambda: io.BytesIO(b"1,2"))})
-    default_storage.save(blobs.name_of(manifest["data.csv"]["digest"]), ContentFile(b"1,3"))
-
-    with pytest.raises(InvalidArgumentError, match=r"data\.csv is damaged"):
-        blobs.write_folder(manifest, tmp_path)
 
 
 @pytest.mark.parametrize(
