@@ -47,10 +47,9 @@ def clean_address(text: str) -> str:
 
 
 def is_approved(connection: Connection) -> bool:
-    return (
-        connection.address == connection_kinds.named(connection.kind).vendor_address
-        or ApprovedAddress.objects.filter(address=connection.address).exists()
-    )
+    kind = connection_kinds.get(connection.kind)  # its plugin may have been uninstalled
+    is_vendors = kind is not None and connection.address == kind.vendor_address
+    return is_vendors or ApprovedAddress.objects.filter(address=connection.address).exists()
 
 
 @transaction.atomic

@@ -121,3 +121,12 @@ def test_the_list_cannot_be_filtered_by_the_key(client, team, viewer):
     client.force_login(viewer)
 
     assert client.get("/portal/connection/?encrypted_key__startswith=g").status_code == 400
+
+
+def test_a_connection_outlives_the_plugin_of_its_kind(client, team, owner):
+    connection = Connection.objects.create(team=team, name="Old", kind="gone", address="http://127.0.0.1:9")
+    client.force_login(owner)
+
+    for url in ("/portal/connection/", "/api/v1/connections/", connection.get_absolute_url()):
+        assert "Old" in client.get(url).text
+    assert not connections.is_approved(connection)
