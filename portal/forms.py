@@ -12,6 +12,7 @@ from portal.models import Connection, Role, User
 from portal.prices import PricesField
 from portal.registries import connection_kinds
 from portal.services.access import teams_where
+from portal.services.invitations import DAYS
 
 
 def cleaned(form: forms.BaseForm) -> dict[str, Any]:
@@ -103,6 +104,24 @@ class MemberForm(forms.Form):
         coerce=lambda value: None if value == "none" else Role(value),
         initial=Role.MEMBER,
     )
+
+
+class InviteForm(forms.Form):
+    label = forms.CharField(
+        required=False, max_length=80, label="For", help_text="A reminder of whom it is for."
+    )
+    role = forms.ChoiceField(choices=Role.choices, initial=Role.MEMBER)
+    days = forms.IntegerField(
+        required=False,
+        min_value=1,
+        max_value=30,
+        initial=DAYS,
+        help_text=f"How long it lasts. Default: {DAYS}.",
+    )
+
+
+class JoinForm(forms.Form):
+    link = forms.CharField(max_length=500, help_text="An invitation's URL.")
 
 
 class AddressForm(forms.Form):

@@ -17,7 +17,6 @@ urlpatterns = [
     path("api/v1/schema/", SpectacularAPIView.as_view(), name="api-schema"),
     path("api/v1/", SpectacularSwaggerSplitView.as_view(url_name="api-schema"), name="api-docs"),
     path("api/v1/", include("portal.api.views")),
-    path("api/v1/", include("portal.api.upkeep")),
     *[path("api/v1/", include(plugin.api_urls)) for plugin in plugins if plugin.api_urls],
     path("", include("portal.pages.urls")),
     *[path("", include(plugin.page_urls)) for plugin in plugins if plugin.page_urls],

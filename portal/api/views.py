@@ -1,16 +1,26 @@
 from typing import Any
 
 from django.db.models import QuerySet
-from drf_spectacular.utils import extend_schema, inline_serializer
+from drf_spectacular.utils import extend_schema, extend_schema_view, inline_serializer
 from rest_framework import mixins, routers, serializers, viewsets
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from portal import forms
-from portal.api.base import ID, ScopedViewSet, actor, body, form_schema, read_form
-from portal.models import ApiToken, ApprovedAddress, Connection, Membership, Role, Team
-from portal.services import access, accounts, connections, teams
+from portal.api.base import ID, ScopedViewSet, actor, body, form_schema, query_schema, read_form, read_query
+from portal.models import (
+    ApiToken,
+    ApprovedAddress,
+    AuditEntry,
+    Connection,
+    Invitation,
+    Membership,
+    Role,
+    Team,
+)
+from portal.services import access, accounts, connections, invitations, teams
+from portal.trail import TrailQuery, matching_entries
 
 
 class MemberSerializer(serializers.ModelSerializer[Membership]):
@@ -27,6 +37,15 @@ class TeamSerializer(serializers.ModelSerializer[Team]):
     class Meta:
         model = Team
         fields = ["id", "name", "members"]
+
+
+class InvitationSerializer(serializers.ModelSerializer[Invitation]):
+    created_by = serializers.CharField()
+    url = serializers.CharField(required=False, help_text="Given once, when the invitation is made.")
+
+    class Meta:
+        model = Invitation
+        fields = ["id", "role", "label", "created_by", "expires_at", "url"]
 
 
 class TeamViewSet(ScopedViewSet[Team]):
@@ -47,6 +66,69 @@ class TeamViewSet(ScopedViewSet[Team]):
         team = self.get_object()
         teams.set_role(actor=actor(request), team=team, **read_form(forms.MemberForm, body(request)))
         return Response(TeamSerializer(self.get_object()).data)
+
+    def _own_team(self) -> Team:
+        team = self.get_object()
+        access.require_role(actor(self.request), team, Role.OWNER)
+        return team
+
+    @extend_schema(responses=InvitationSerializer(many=True))
+    @action(detail=True, url_path="invitations", url_name="invitations")
+    def pending(self, request: Request, pk: str) -> Response:
+        """The team's open invitations. For owners."""
+        return self.page_of(invitations.pending(self._own_team()), InvitationSerializer)
+
+    @extend_schema(request=form_schema(forms.InviteForm), responses={201: InvitationSerializer})
+    @pending.mapping.post
+    def invite(self, request: Request, pk: str) -> Response:
+        """Make a link that lets one person into the team."""
+        team, values = self._own_team(), read_form(forms.InviteForm, body(request))
+        invitation, path = invitations.invite(actor=actor(request), team=team, **values)
+        return Response(
+            {**InvitationSerializer(invitation).data, "url": request.build_absolute_uri(path)}, 201
+        )
+
+    @extend_schema(responses={204: None})
+    @action(detail=True, methods=["delete"], url_path=f"invitations/(?P<invitation_id>{ID})")
+    def revoke(self, request: Request, pk: str, invitation_id: str) -> Response:
+        """Revoke an open invitation."""
+        invitations.revoke(actor=actor(request), team=self._own_team(), invitation_id=int(invitation_id))
+        return Response(status=204)
+
+    @extend_schema(
+        request=form_schema(forms.JoinForm),
+        responses=inline_serializer(
+            "Joined", {"id": serializers.IntegerField(), "name": serializers.CharField()}
+        ),
+    )
+    @action(detail=False, methods=["post"])
+    def join(self, request: Request) -> Response:
+        """Use an invitation, and answer with its team."""
+        secret = read_form(forms.JoinForm, body(request))["link"].rstrip("/").rpartition("/")[2]
+        team = invitations.accept(user=actor(request), secret=secret)
+        return Response({"id": team.pk, "name": team.name})
+
+
+class AuditSerializer(serializers.ModelSerializer[AuditEntry]):
+    team = serializers.CharField(allow_null=True)
+    actor = serializers.CharField()
+
+    class Meta:
+        model = AuditEntry
+        fields = ["id", "at", "team", "actor", "action", "target", "detail"]
+
+
+@extend_schema_view(list=extend_schema(parameters=query_schema(TrailQuery)))
+class AuditViewSet(ScopedViewSet[AuditEntry]):
+    """Who changed what, and when."""
+
+    queryset = AuditEntry.objects.select_related("team", "actor")
+    serializer_class = AuditSerializer
+
+    def filter_queryset(self, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        if self.action != "list":
+            return queryset
+        return matching_entries(actor(self.request), read_query(TrailQuery, self.request))
 
 
 class ConnectionSerializer(serializers.ModelSerializer[Connection]):
@@ -169,6 +251,7 @@ class TokenViewSet(mixins.ListModelMixin, viewsets.GenericViewSet[ApiToken]):
 
 router = routers.SimpleRouter()
 router.register("teams", TeamViewSet, "api-team")
+router.register("audit", AuditViewSet, "api-audit")
 router.register("connections", ConnectionViewSet, "api-connection")
 router.register("addresses", AddressViewSet, "api-address")
 router.register("tokens", TokenViewSet, "api-token")

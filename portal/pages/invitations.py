@@ -9,6 +9,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from portal.errors import InvalidArgumentError
+from portal.forms import InviteForm
 from portal.models import Role, Team, User
 from portal.pages.base import PageRequest, bind, crumbs_to, find, form_page, page, show
 from portal.services import access, invitations
@@ -32,7 +33,7 @@ def invite(request: PageRequest, pk: int) -> HttpResponse:
         link = request.build_absolute_uri(path)
         return show(request, "portal/invited.html", title, crumbs, invitation=invitation, link=link)
 
-    form = bind(request, invitations.InviteForm)
+    form = bind(request, InviteForm)
     intro = "You get a link to send. It lets one person in, with their account or a new one."
     return form_page(request, form, create, title=title, submit="Make the link", intro=intro, crumbs=crumbs)
 

@@ -3,7 +3,6 @@
 import secrets
 from datetime import timedelta
 
-from django import forms
 from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 from django.urls import reverse
@@ -16,20 +15,6 @@ from portal.services.accounts import digest_of
 
 DAYS = 7
 DEAD_LINK = "This invitation has been used or revoked, or has expired. Ask an owner of the team for another."
-
-
-class InviteForm(forms.Form):
-    label = forms.CharField(
-        required=False, max_length=80, label="For", help_text="A reminder of whom it is for."
-    )
-    role = forms.ChoiceField(choices=Role.choices, initial=Role.MEMBER)
-    days = forms.IntegerField(
-        required=False,
-        min_value=1,
-        max_value=30,
-        initial=DAYS,
-        help_text=f"How long it lasts. Default: {DAYS}.",
-    )
 
 
 def pending(team: Team) -> QuerySet[Invitation]:
