@@ -32,8 +32,10 @@ def load_django() -> None:
         raise InvalidArgumentError(f"A setting cannot be read: {error}") from error
 
 
-def forget_foreign_variables() -> None:
-    """Vendors' SDKs and Celery read their own variables unasked, which here belong to whoever started us."""
+def isolate() -> None:
+    """For a process that serves or works: its files are private, and it has none of its starter's keys."""
+    os.umask(0o077)
+    # Vendors' SDKs and Celery read their own variables unasked.
     for name in list(os.environ):
         if name.startswith((*VENDOR_VARIABLES, "CELERY_")):
             del os.environ[name]

@@ -5,10 +5,8 @@ import time
 from typing import Any
 
 from django.conf import settings
-from django.contrib import admin
 from django.core.cache import caches
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
 from django.utils.deprecation import MiddlewareMixin
 from redis import RedisError
 from rest_framework.exceptions import Throttled
@@ -16,6 +14,7 @@ from rest_framework.request import Request
 from rest_framework.throttling import BaseThrottle
 
 from portal.limits import Limit
+from portal.pages.base import show
 
 logger = logging.getLogger(__name__)
 
@@ -70,7 +69,6 @@ def locked_out(request: HttpRequest, *_: Any) -> HttpResponse:
 
 
 def _too_many(request: HttpRequest, reason: str, wait: int) -> HttpResponse:
-    context = admin.site.each_context(request) | {"title": "Please wait", "error": reason}
-    response = render(request, "portal/signed_out.html", context, status=429)
+    response = show(request, "portal/signed_out.html", "Please wait", status=429, error=reason)
     response["Retry-After"] = str(wait)
     return response

@@ -25,7 +25,7 @@ from portal import deleting, encryption
 from portal.backups import contents
 from portal.backups.contents import Manifest, MigrationName, TableFacts
 from portal.backups.tables import Table, tables_after, unknown_among
-from portal.errors import AuthError, InvalidArgumentError
+from portal.errors import InvalidArgumentError
 from portal.limits import MB
 
 SAMPLE_BYTES = 8192
@@ -115,7 +115,7 @@ class _Backup:
                 copy.write(f"{encode(row)}\n".encode())
                 count += 1
                 for place in secrets:
-                    unreadable += not _can_decrypt(row[place])
+                    unreadable += bool(row[place]) and not encryption.is_readable(row[place])
         if unreadable:
             self.warnings.append(
                 f"This machine's encryption key does not open {unreadable:,} of the secrets in {table.name}, "
@@ -147,14 +147,6 @@ def _stored_names(folder: str) -> Iterator[str]:
     yield from (posixpath.join(folder, name) for name in sorted(files))
     for name in sorted(folders):
         yield from _stored_names(posixpath.join(folder, name))
-
-
-def _can_decrypt(stored: str) -> bool:
-    try:
-        encryption.decrypt(stored, what="It")
-    except AuthError:
-        return False
-    return True
 
 
 @contextmanager

@@ -85,16 +85,11 @@ def web(port: int, host: str, processes: int) -> None:
 @click.command()
 def scheduler() -> None:
     """Run the scheduler alone, until Ctrl-C. It sends the sweeps that find waiting work."""
-    _isolate()
+    boot.isolate()
     boot.load_django()
     from portal import programs, supervisor
 
     supervisor.supervise(programs.scheduler(), started=lambda: _say("Scheduling."))
-
-
-def _isolate() -> None:
-    os.umask(0o077)
-    boot.forget_foreign_variables()
 
 
 def _say(text: str) -> None:
@@ -106,7 +101,7 @@ def _say(text: str) -> None:
 def _prepared_portal(
     host: str, port: int, *, any_port: bool = False
 ) -> Iterator[tuple[socket.socket, str, "User"]]:
-    _isolate()
+    boot.isolate()
     with only_portal(), listen(host, port, any_port=any_port) as listener:
         address, port = listener.getsockname()
         if address != "127.0.0.1":
@@ -171,7 +166,7 @@ def listen(host: str, port: int, *, any_port: bool) -> socket.socket:
 )
 def worker(queues: str | None, grace: float) -> None:
     """Join the fleet, until Ctrl-C."""
-    _isolate()
+    boot.isolate()
     boot.load_django()
     from portal import doctor, plugins, programs, supervisor
     from portal.celery import Queue

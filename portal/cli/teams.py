@@ -6,13 +6,13 @@ from typing import Any
 import click
 
 from portal.cli.client import Client, connect
+from portal.cli.options import team_option
 from portal.cli.output import answer, command, table
 from portal.errors import InvalidArgumentError
 
 ROLES = ("viewer", "member", "owner")
 
 team = click.Group("team", help="Show and manage a team's people.")
-team_option = click.option("--team", "name", envvar="SKERRY_TEAM", help="Needed if you are in several.")
 limit_option = click.option("--limit", type=click.IntRange(1), default=100, show_default=True)
 
 
@@ -45,10 +45,10 @@ def list_teams() -> None:
 @click.argument("username")
 @click.argument("role", type=click.Choice([*ROLES, "none"]))
 @team_option
-def set_role(username: str, role: str, name: str | None) -> None:
+def set_role(username: str, role: str, team: str | None) -> None:
     """Add a user or change their role. The role `none` removes them."""
     client = connect()
-    changed = client.post(f"{_path_of(client, name)}members/", username=username, role=role)
+    changed = client.post(f"{_path_of(client, team)}members/", username=username, role=role)
     answer(changed, _people([changed]))
 
 
@@ -58,10 +58,10 @@ def set_role(username: str, role: str, name: str | None) -> None:
 @click.option("--for", "label", help="A reminder of whom it is for.")
 @click.option("--days", type=int, help="How long it lasts. Default: 7.")
 @team_option
-def invite(name: str | None, **fields: Any) -> None:
+def invite(team: str | None, **fields: Any) -> None:
     """Make a link that lets one person in. It is shown this once."""
     client = connect()
-    made = client.post(f"{_path_of(client, name)}invitations/", **fields)
+    made = client.post(f"{_path_of(client, team)}invitations/", **fields)
     answer(made, made["url"])
 
 
@@ -69,10 +69,10 @@ def invite(name: str | None, **fields: Any) -> None:
 @command()
 @click.option("--revoke", type=click.IntRange(1), metavar="ID", help="Revoke this one first.")
 @team_option
-def invitations(revoke: int | None, name: str | None) -> None:
+def invitations(revoke: int | None, team: str | None) -> None:
     """List the open invitations."""
     client = connect()
-    path = f"{_path_of(client, name)}invitations/"
+    path = f"{_path_of(client, team)}invitations/"
     if revoke:
         client.call("DELETE", f"{path}{revoke}/")
     rows = list(client.rows(path))

@@ -41,7 +41,6 @@ class ScopedList(ModelAdmin):
     new_label = ""
     creator_role = Role.MEMBER
     when_empty = ""
-    is_live = False
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         return cast(QuerySet[Any], self.model.visible_to(request.user))

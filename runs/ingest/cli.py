@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -72,6 +72,11 @@ def _mirror(
         found = {run.source["location"]: run.problem or run.source["problem"] for run in mirror.runs.values()}
         return [*mirror.left_out, *(f"{where}: {problem}" for where, problem in found.items() if problem)]
 
+    def say_once(lines: Iterable[str]) -> None:
+        for line in sorted(set(lines) - said):
+            notice(line)
+            said.add(line)
+
     @tenacity.retry(
         retry=tenacity.retry_if_exception_type(NetworkError),
         wait=tenacity.wait_exponential(0.25, max=15),
@@ -85,9 +90,7 @@ def _mirror(
             sent, heard_at = sent + size, time.monotonic()
             show(f"Sent {sent / limits.MB:,.1f} MB")
         heard_at = time.monotonic()
-        for line in sorted({*mirror.dismissed.values()} - said):
-            notice(line)
-            said.add(line)
+        say_once(mirror.dismissed.values())
 
     try:
         sync(files=True)
@@ -96,9 +99,7 @@ def _mirror(
             show(f"Sent {sent / limits.MB:,.1f} MB. {_progress(sources)}")
             if follow:
                 news = {f"Following run {source['run']}: {source['location']}" for source in sources}
-                for line in sorted({*news, *problems()} - said):
-                    notice(line)
-                    said.add(line)
+                say_once([*news, *problems()])
             time.sleep(0.5 if follow else 0.2)
             sync(files=follow)
     except KeyboardInterrupt:

@@ -50,7 +50,7 @@ def receive(origin: Origin, parts: Sequence[Part], removed: Sequence[str], conte
     size = content.seek(0, os.SEEK_END)
     if size != sum(part.size for part in parts):
         raise InvalidArgumentError("The content is not as long as its parts together.")
-    # Not among the blobs, which are shared and so kept for good: a bundle goes once no file needs it.
+    # Not among the blobs, which are shared and freed late: a bundle goes as soon as no file needs it.
     bundle = default_storage.save(f"mirrors/{uuid.uuid4().hex}", File(content)) if size else ""
     obsolete = {bundle}
     try:

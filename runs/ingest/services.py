@@ -4,8 +4,9 @@ import hashlib
 import os
 import uuid
 from collections.abc import Sequence
+from io import BufferedReader
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from django.core.files import File
 from django.core.files.storage import default_storage
@@ -15,7 +16,6 @@ from django.utils import timezone
 from portal.celery import Queue, nudge
 from portal.deleting import delete_stored
 from portal.errors import InvalidArgumentError, NotAllowedError
-from portal.limits import MB
 from portal.models import Role, Team, User
 from portal.services.access import audit, require_role, require_site_admin
 from runs.ingest import mirrors, scanning
@@ -61,13 +61,11 @@ def upload_archive(*, actor: User, team: Team, name: str, content: IO[bytes]) ->
     """The same archive again gives the same runs. It is kept only until it has been read."""
     require_role(actor, team, Role.MEMBER)
     content.seek(0)
-    digest = hashlib.sha256()
-    while block := content.read(MB):
-        digest.update(block)
+    digest = hashlib.file_digest(cast(BufferedReader, content), "sha256").hexdigest()
     upload = default_storage.save(f"archives/{uuid.uuid4().hex}", File(content))
     with transaction.atomic():
-        twin = Feed.objects.filter(team=team, digest=digest.hexdigest()).first()
-        feed = _feed(actor, team, Way.ARCHIVE, twin.location if twin else name, digest.hexdigest())
+        twin = Feed.objects.filter(team=team, digest=digest).first()
+        feed = _feed(actor, team, Way.ARCHIVE, twin.location if twin else name, digest)
         unread, feed.upload = feed.upload, upload
         feed.save(update_fields=["upload"])
         feed.origins.update(problem="")

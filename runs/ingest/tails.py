@@ -71,7 +71,7 @@ class Line(NamedTuple, Generic[T]):
 
 @dataclass(frozen=True)
 class Chunk(Generic[T]):
-    """About a megabyte of whole lines. Blank and damaged ones are not among `lines`."""
+    """About a BLOCK of whole lines. Blank and damaged ones are not among `lines`."""
 
     path: str
     lines: list[Line[T]]

@@ -25,8 +25,7 @@ FIRST_READING_SECONDS = 5
 @click.option("--no-browser", is_flag=True, help="Only print the link.")
 def view(folder: Path, port: int | None, no_browser: bool) -> None:
     """Watch the runs under DIR in the browser, until Ctrl-C. It uses no portal but its own."""
-    os.umask(0o077)
-    boot.forget_foreign_variables()
+    boot.isolate()
     for name in list(os.environ):
         if name in ("DATABASE_URL", "REDIS_URL") or (name.startswith("SKERRY_") and not _about_reading(name)):
             del os.environ[name]
