@@ -262,16 +262,26 @@ def _send(
         notice(f"Left out: {', '.join(found.left_out[:20])}{', ...' if found.left_out[20:] else ''}")
     client = connect(needs_workers=needs_workers)
     fields = given({"name": name, "team": team, "config": found.config_path})
-    if unchanged := _unchanged(client, name or usual_name, files):
-        fields["unchanged"] = json.dumps(unchanged)
-        for each in unchanged["paths"]:
-            del files[each]
-    with tempfile.TemporaryFile() as archive:
-        write_tar(files.values(), archive)
-        archive.flush()  # httpx asks the disk for its length
-        return client, client.call(
-            "POST", "experiments/", data=fields, files={"file": (f"{usual_name}.tar", archive)}
-        )
+
+    def post(sent: dict[str, Incoming], **more: str) -> Document:
+        with tempfile.TemporaryFile() as archive:
+            write_tar(sent.values(), archive)
+            archive.flush()  # httpx asks the disk for its length
+            version: Document = client.call(
+                "POST", "experiments/", data=fields | more, files={"file": (f"{usual_name}.tar", archive)}
+            )
+        return version
+
+    try:
+        if unchanged := _unchanged(client, name or usual_name, files):
+            held = set(unchanged["paths"])
+            changed = {path: file for path, file in files.items() if path not in held}
+            return client, post(changed, unchanged=json.dumps(unchanged))
+    except InvalidArgumentError as error:
+        if not error.details.get("lost"):
+            raise
+        notice("The portal has lost some of these files, so all are sent again.")
+    return client, post(files)
 
 
 def _unchanged(client: Client, name: str, files: dict[str, Incoming]) -> Document | None:

@@ -2,12 +2,20 @@ import io
 import json
 import zipfile
 
+import httpx
 import pytest
+from django.core.files.storage import default_storage
 from django.core.files.uploadedfile import SimpleUploadedFile
+from django.core.handlers.wsgi import WSGIHandler
+from django.db import connection
 
-from experiments import bundled
+from experiments import bundled, cli
+from experiments.folders import Folder
 from experiments.models import Experiment
+from portal import blobs
+from portal.cli.client import Client
 from portal.models import Connection
+from portal.services import accounts
 from portal.services.connections import create_connection
 from runs.models import Run
 
@@ -225,3 +233,20 @@ def test_an_unchanged_file_does_not_stand_in_for_its_namesake_in_an_inner_folder
     second = upload(client, {f"inner/{path}": data for path, data in changed.items()}, unchanged=unchanged)
 
     assert second["files"]["prompt.md"]["size"] == len(changed["prompt.md"])
+
+
+@pytest.mark.parametrize("lost", ["config.yaml", "evaluator.py"])
+def test_the_command_sends_a_file_again_once_the_portal_has_lost_it(member, tmp_path, monkeypatch, lost):
+    token = accounts.create_token(actor=member, name="t")[1]
+    api = Client("http://localhost", token, transport=httpx.WSGITransport(WSGIHandler()))
+    monkeypatch.setattr(cli, "connect", lambda needs_workers: api)
+    monkeypatch.setattr(connection, "close_if_unusable_or_obsolete", lambda: None)
+    for path, data in TEMPLATE.items():
+        (tmp_path / path).write_bytes(data)
+    first = cli._send(Folder.from_directory(tmp_path), tmp_path, None, None, needs_workers=False)[1]
+    default_storage.delete(name := blobs.name_of(first["files"][lost]["digest"]))
+
+    again = cli._send(Folder.from_directory(tmp_path), tmp_path, None, None, needs_workers=False)[1]
+
+    assert again == first
+    assert default_storage.exists(name)
