@@ -209,6 +209,7 @@ class RoundEnd(InRound):
     accepted: int
 
 
+SlotEvent = Gate | Review | Admission
 AnyEvent = Opening | Stopped | Plan | CallEvent | Gate | Review | Evaluating | Admission | RoundEnd
 EVENT = TypeAdapter[AnyEvent](Annotated[AnyEvent, Field(discriminator="type")])
 

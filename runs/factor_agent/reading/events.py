@@ -128,7 +128,7 @@ class _Changes:
     def _play(self, playing: _Playing, event: formats.InRound) -> None:
         attempt = playing.attempt
         attempt.last_event = event.time
-        if isinstance(event, formats.Gate | formats.Review | formats.Admission):
+        if isinstance(event, formats.SlotEvent):
             playing.steps.append(event)
             if isinstance(event, formats.Admission) and event.threshold is not None:
                 attempt.threshold = event.threshold

@@ -174,7 +174,7 @@ def _pending(row: Attempt, sent: list[calls.RoundCall]) -> list[PendingTrial]:
     }
     for data in row.steps.order_by("pk").values_list("event", flat=True):
         event = formats.EVENT.validate_python(data)
-        if isinstance(event, formats.Gate | formats.Review | formats.Admission) and event.slot in slots:
+        if isinstance(event, formats.SlotEvent) and event.slot in slots:
             _follow(slots[event.slot], event)
     # Once a group has gone to the reviewer, what the Gate refused in it gets no more fixes.
     reviewed = {call.group for call in sent if call.role == "reviewer"}
@@ -186,7 +186,7 @@ def _pending(row: Attempt, sent: list[calls.RoundCall]) -> list[PendingTrial]:
     return list(slots.values())
 
 
-def _follow(trial: PendingTrial, event: formats.Gate | formats.Review | formats.Admission) -> None:
+def _follow(trial: PendingTrial, event: formats.SlotEvent) -> None:
     if isinstance(event, formats.Gate):
         trial.latest, trial.stage = event.item, event.step
         trial.checks.append(Check.model_validate(dict(event) | {"by": "gate"}))
