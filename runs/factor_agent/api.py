@@ -94,11 +94,8 @@ class CampaignViewSet(viewsets.ViewSet):
             Campaign.visible_to(actor(self.request)).select_related("run"), pk=self.kwargs["pk"]
         )
 
-    def page(
-        self, rows: Any, views: Callable[[Any], Iterable[BaseModel]] = iter, count: int | None = None
-    ) -> Response:
-        if count is None:
-            count = rows.count() if isinstance(rows, QuerySet) else len(rows)
+    def page(self, rows: Any, views: Callable[[Any], Iterable[BaseModel]] = iter) -> Response:
+        count = rows.count() if isinstance(rows, QuerySet) else len(rows)
         # The paginator is given places, so that `views` gets a slice that has not been read yet.
         pages, places = Pagination(count), cast(Any, range(count))
         shown: Any = pages.paginate_queryset(places, self.request)
@@ -132,15 +129,15 @@ class CampaignViewSet(viewsets.ViewSet):
     @endpoint("trials", "trials", trials.TrialRow, search.TrialQuery, paged=True)
     def trial_rows(self, request: Request, pk: str) -> Response:
         campaign = self.campaign()
-        found, count = search.matching(campaign, read_query(search.TrialQuery, request))
-        return self.page(found, lambda part: trials.rows(part, LimitsByRound(campaign)), count)
+        found = search.matching(campaign, read_query(search.TrialQuery, request))
+        return self.page(found, lambda part: trials.rows(part, LimitsByRound(campaign)))
 
     @endpoint("evaluated", "evaluated", trials.Placed, paged=True)
     def evaluated(self, request: Request, pk: str) -> Response:
         """Each evaluated trial against the limits that it faced, in the ledger's order."""
         campaign = self.campaign()
-        numbers = campaign.trials.filter(evaluated=True).order_by("number").values_list("number", flat=True)
-        return self.page(numbers, lambda part: trials.all_placed(campaign, part), campaign.evaluated)
+        found = search.evaluated(campaign, newest_first=False)
+        return self.page(found, lambda part: trials.all_placed(campaign, part))
 
     @endpoint("trial", TRIAL, trials.TrialDetail)
     def trial(self, request: Request, pk: str, name: str) -> Response:

@@ -58,7 +58,7 @@ def results(request: HttpRequest, campaign: Campaign) -> Context:
 def trial_table(request: HttpRequest, campaign: Campaign) -> Context:
     form, limits = search.TrialQuery(request.GET), LimitsByRound(campaign)
     query = cleaned(form)
-    page = paged(request, *search.matching(campaign, query))
+    page = paged(request, search.matching(campaign, query))
     table = {
         "form": form,
         "query": query,
@@ -68,9 +68,9 @@ def trial_table(request: HttpRequest, campaign: Campaign) -> Context:
         "rows": trials.rows(cast(Any, page.object_list), limits),
     }
     # The charts are of the whole run, and would only be in the way.
-    if any(query.values()) or page.number > 1:
+    if any(value not in (None, "") for value in query.values()) or page.number > 1:
         return table
-    scored = campaign.trials.filter(evaluated=True).order_by("-number")[:POINTS_ON_THE_MAP]
+    scored = search.evaluated(campaign, newest_first=True)[0:POINTS_ON_THE_MAP]
     return table | {
         "points": [row for row in trials.rows(scored, limits) if row.score is not None],
         "points_are_cut": campaign.evaluated > POINTS_ON_THE_MAP,

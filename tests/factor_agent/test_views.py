@@ -52,6 +52,21 @@ def test_a_trial_is_found_by_its_id_or_its_words(text, written, ingest, api):
     assert [row["id"] for row in api(ingest(folder), "trials/", q=text)["results"]] == ["T2-03"]
 
 
+@pytest.mark.parametrize("ordering", ["-number", "number", "-score"])
+@pytest.mark.parametrize("filters", [{}, {"status": "accepted"}, {"round": 2}, {"round": 0}])
+def test_each_slice_of_the_trial_table_has_the_trials_in_its_places(ordering, filters, written, ingest, api):
+    run = ingest(written(rounds=6))
+    trials = [it for it in run.campaign.trials.order_by("number").values() if filters.items() <= it.items()]
+    if ordering == "-score":
+        trials = sorted((it for it in trials if it["score"] is not None), key=lambda it: -it["score"])
+    expected = [it["number"] for it in trials][:: -1 if ordering == "-number" else 1]
+
+    for offset, limit in [(0, 100), (0, 8), (1, 2), (7, 2), (8, 8), (5, 20), (47, 5), (48, 5)]:
+        page = api(run, "trials/", ordering=ordering, offset=offset, limit=limit, **filters)
+        assert page["count"] == len(expected)
+        assert [row["number"] for row in page["results"]] == expected[offset : offset + limit]
+
+
 def test_a_trial_is_judged_by_the_limits_of_its_own_opening(written, ingest, api):
     folder = written("resumed")
     edit_lines(

@@ -141,8 +141,8 @@ def placed(trial: Trial, metrics: formats.Metrics, limits: AdmissionLimits) -> P
     )
 
 
-def all_placed(campaign: Campaign, numbers: Iterable[int]) -> list[Placed]:
-    limits, found = LimitsByRound(campaign), with_lines(campaign, numbers)
+def all_placed(campaign: Campaign, trials: QuerySet[Trial]) -> list[Placed]:
+    limits, found = LimitsByRound(campaign), with_lines(campaign, trials.values_list("number", flat=True))
     return [placed(trial, line.metrics, limits[trial.round]) for trial, line in found if line.metrics]
 
 
