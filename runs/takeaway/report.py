@@ -8,7 +8,6 @@ from django.template.loader import render_to_string
 from django.utils import timezone
 
 from portal.downloads import attachment
-from portal.highlighting import unified_diff
 from runs import selectors
 from runs.models import Level, Run
 from runs.registries import backend_of, facts_about
@@ -21,7 +20,7 @@ def download(run: Run) -> FileResponse:
     leaders = list(selectors.leaderboard(run)[:10])
     best = selectors.detail(leaders[0]) if leaders else None
     seed = selectors.seed_of(run)
-    before = seed.source.files if seed and best and seed != leaders[0] else {}
+    before = seed.source.files if seed else {}
     context = {
         "run": run,
         "backend": backend_of(run),
@@ -30,7 +29,7 @@ def download(run: Run) -> FileResponse:
         "seed": seed,
         "leaders": leaders,
         "best": best,
-        "changes": "".join(unified_diff(before[n], best.files.get(n, ""), n) for n in before) if best else "",
+        "changes": selectors.diff_of(before, best.files) if before and best and best.files else "",
         "chart": _chart(run),
         "records": run.candidates.filter(is_record=True).order_by("-number")[:MOST_LISTED],
         "annotations": run.annotations.select_related("candidate").order_by("-starred", "pk")[:100],
@@ -57,9 +56,8 @@ def _chart(run: Run) -> dict[str, Any] | None:
         return round(LEFT + (RIGHT - LEFT) * number / last, 1)
 
     def y(score: float) -> float:
-        share = (
-            (score / 2 - low / 2) / (high / 2 - low / 2) if high / 2 > low / 2 else 0.5
-        )  # halves cannot overflow
+        span = high / 2 - low / 2  # halves cannot overflow
+        share = (score / 2 - low / 2) / span if span > 0 else 0.5
         return round(BOTTOM - (BOTTOM - TOP) * share, 1)
 
     steps = dict.fromkeys(f"H{x(number)}V{y(score)}" for number, score in best)

@@ -4,6 +4,7 @@ import json
 import zipfile
 
 import pytest
+from django.urls import reverse
 
 from experiments import services as experiments
 from experiments.models import Pin
@@ -86,6 +87,22 @@ def test_the_report_stands_alone_and_keeps_markup_as_text(client, run, member, s
     assert "&lt;script" in html
     assert not any(mark in html for mark in ("<script", "<link", "href=", "<img", "url(", "nan", "inf"))
     assert ("<svg" in html) == any(scores)
+
+
+def test_the_report_shows_a_file_that_the_winner_added_to_the_seed(client, run):
+    add_candidates(run, [1.0], text="seed")
+    add(run, 2.0, {"init.py": "seed = 0\n", "extra.py": "added = 1\n"})
+
+    html = client.get(f"/api/v1/runs/{run.pk}/report/").getvalue().decode()
+
+    assert "+added = 1" in html.partition("Its changes to the seed")[2]
+
+
+def test_a_cost_below_a_cent_is_not_shown_as_nothing(client, run):
+    Run.objects.filter(pk=run.pk).update(cost=0.0042)
+
+    for address in (reverse("run-report", args=[run.pk]), reverse("admin:runs_run_changelist")):
+        assert b"$0.0042" in client.get(address).getvalue()
 
 
 def unzipped(response):
