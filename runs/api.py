@@ -115,10 +115,8 @@ class RunViewSet(ScopedViewSet[Run]):
     def candidates(self, request: Request, pk: str) -> Response:
         """The run's candidates that match, without their texts."""
         run, query = self.get_object(), read_query(CandidatesQuery, request)
-        matches, size = (
-            Matches(run, query),
-            min(query["limit"] or Pagination.default_limit, Pagination.max_limit),
-        )
+        matches = Matches(run, query)
+        size = min(query["limit"] or Pagination.default_limit, Pagination.max_limit)
         window = matches.window(size, **{name: query[name] for name in PlaceQuery.base_fields})
         page = {
             "count": matches.count,
@@ -140,10 +138,8 @@ class RunViewSet(ScopedViewSet[Run]):
     def annotate_candidate(self, request: Request, pk: str, number: str) -> Response:
         """Change a candidate's star, tags or note."""
         run = self.get_object()
-        candidate, changes = (
-            get_object_or_404(run.candidates, number=number),
-            _changes(notes.NoteChangeForm, request),
-        )
+        candidate = get_object_or_404(run.candidates, number=number)
+        changes = _changes(notes.NoteChangeForm, request)
         notes.annotate(actor=actor(request), run=run, candidate=candidate, changes=changes)
         return Response(serializers.CandidateSerializer(candidate).data)
 

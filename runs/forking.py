@@ -9,6 +9,7 @@ from django import forms
 from portal.errors import InvalidArgumentError
 from portal.models import Team
 from portal.plugins import Registry
+from runs.finding.candidates import whole_number
 from runs.models import Candidate, Run
 
 MOST_SEEDS = 100
@@ -38,7 +39,7 @@ def destinations(run: Run) -> list[Destination]:
 
 
 class CandidateForm(forms.Form):
-    candidate = forms.IntegerField(required=False, min_value=0, max_value=2**31 - 1)
+    candidate = whole_number()
 
 
 def start_from_field() -> forms.CharField:

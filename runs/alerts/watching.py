@@ -40,9 +40,8 @@ def stall_seconds() -> int:
 
 
 def sweep() -> None:
-    changed = list(_changed().all())
-    for first in range(0, len(changed), RUNS_AT_ONCE):
-        _look_at(changed[first : first + RUNS_AT_ONCE])
+    for part in bulk.slices(_changed().all(), RUNS_AT_ONCE):
+        _look_at(part)
     # Silence is counted in ticks, so that a night with the portal down or asleep stalls nothing.
     due = _at_work().filter(ticked_at__lte=timezone.now() - timedelta(seconds=TICK_SECONDS))
     if due.exists():

@@ -58,13 +58,11 @@ def download(run: Run, *, number: int | None) -> FileResponse:
         raise InvalidArgumentError(f"Skerry has no text of candidate {candidate.number}.")
     kit = next(filter(None, (maker.make(run, texts) for maker in kit_makers.values())), None)
     files = kit.files if kit else {path: text_file(path, text) for path, text in texts.items()}
+    about = text_file(ABOUT, _about(run, candidate, kit))  # it replaces that of an earlier winner
     stem = f"run{run.pk}_candidate{candidate.number}"
     spool = tempfile.TemporaryFile()  # noqa: SIM115 (the response closes it)
     with zipfile.ZipFile(spool, "w") as archive:
-        for path, file in {
-            ABOUT: text_file(ABOUT, _about(run, candidate, kit)),
-            **_without_old_about(files),
-        }.items():
+        for path, file in {**files, ABOUT: about}.items():
             entry = zipfile.ZipInfo(f"{stem}/{path}", time.localtime()[:6])
             entry.external_attr = (0o100755 if file.executable else 0o100644) << 16
             entry.file_size, entry.compress_type = file.size, _compression(file)
@@ -72,11 +70,6 @@ def download(run: Run, *, number: int | None) -> FileResponse:
                 shutil.copyfileobj(source, target)
     spool.seek(0)
     return attachment(spool, f"{stem}.zip")
-
-
-def _without_old_about(files: Mapping[str, Incoming]) -> dict[str, Incoming]:
-    """A folder that came from an earlier winner describes that one."""
-    return {path: file for path, file in files.items() if path != ABOUT}
 
 
 def _compression(file: Incoming) -> int:

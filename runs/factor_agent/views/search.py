@@ -13,6 +13,7 @@ from runs.factor_agent import reasons
 from runs.factor_agent.diagnosis import Symptom
 from runs.factor_agent.models import Campaign, Trial
 from runs.factor_agent.views.trials import TrialRef, reference
+from runs.finding.candidates import whole_number
 
 FEW_ROUNDS = 100
 
@@ -28,7 +29,7 @@ class TrialQuery(forms.Form):
         required=False, choices=list(reasons.KIND_TITLES.items()), help_text="As in the funnel."
     )
     mechanism = forms.CharField(required=False)
-    round = forms.IntegerField(required=False, min_value=0, max_value=2**31 - 1)
+    round = whole_number()
     finding = forms.ChoiceField(required=False, choices=[(name, name) for name in Symptom.__members__])
     refusal = forms.CharField(required=False, help_text="The key of a group of refusals.")
     ordering = forms.ChoiceField(
