@@ -59,7 +59,7 @@ class InOrder:
     def __len__(self) -> int:
         return self._starts[-1]
 
-    def __getitem__(self, part: slice) -> QuerySet[Trial]:
+    def __getitem__(self, part: "slice[int, int, None]") -> QuerySet[Trial]:
         first, end = bisect_right(self._starts, part.start) - 1, bisect_left(self._starts, part.stop)
         rounds, skipped = [number for number, _ in self._counts[first:end]], self._starts[first]
         return self._trials.filter(round__in=rounds)[part.start - skipped : part.stop - skipped]
