@@ -9,7 +9,7 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import psutil
@@ -19,7 +19,7 @@ from benchmarks.processes import tree_memory
 from benchmarks.served_portal import SKERRY, ServedPortal, serving
 from benchmarks.stacks import installation
 from benchmarks.task_folders import SINE_FIT
-from benchmarks.watching import cpu_seconds
+from benchmarks.watching import cpu_seconds, seconds_until
 from tests.fakes.famou import Famou
 
 SETTLING_SECONDS, IDLE_SECONDS = 5, 20
@@ -73,21 +73,12 @@ def _stirring(portal: ServedPortal) -> Iterator[Figure]:
     options = {"model": "tuner", "max_candidates": 100_000, "confirm": True}
     launched = portal.api.post(f"/api/v1/experiments/{experiment['id']}/launch/", json=options)
     url = f"/api/v1/runs/{launched.raise_for_status().json()['id']}/"
-    taken_up = _seconds_until(lambda: portal.get(url)["state"] == "running")
+    taken_up = seconds_until(lambda: portal.get(url)["state"] == "running", 0.02)
     yield Figure("From a launch until a worker has it", 1000 * taken_up, "ms")
 
     [worker] = (child for child in psutil.Process(portal.pid).children() if child.name() == "search worker")
     worker.kill()
     worker.wait(PATIENCE_SECONDS)
     count = portal.get(url)["candidates"]
-    recovered = _seconds_until(lambda: portal.get(url)["candidates"] > count)
+    recovered = seconds_until(lambda: portal.get(url)["candidates"] > count, 0.02)
     yield Figure("From the death of a search's worker to its next candidate", recovered, "s", target=30)
-
-
-def _seconds_until(is_so: Callable[[], bool]) -> float:
-    began = time.monotonic()
-    while not is_so():
-        if time.monotonic() - began > PATIENCE_SECONDS:
-            raise RuntimeError("The search stands still.")
-        time.sleep(0.02)
-    return time.monotonic() - began

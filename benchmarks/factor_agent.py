@@ -11,7 +11,7 @@ import json
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -44,15 +44,6 @@ def written_runs(rounds: int) -> tempfile.TemporaryDirectory[str]:
     return scratch
 
 
-def seconds_until(holds: Callable[[], object], every: float, most: float) -> float:
-    began = time.perf_counter()
-    while not holds():
-        if time.perf_counter() - began > most:
-            raise TimeoutError(f"The portal had not read it after {most} s.")
-        time.sleep(every)
-    return time.perf_counter() - began
-
-
 def seconds_to_parse(folder: Path) -> float:
     began = time.perf_counter()
     for name in ("ledger.jsonl", "events.jsonl"):
@@ -66,7 +57,9 @@ def follow(portal: ServedPortal, folder: Path, trials: int) -> tuple[int, float]
     """The run's id, and the seconds until it has been read."""
     root = portal.api.post("/api/v1/imports/roots/", json={"path": str(folder)}).raise_for_status().json()
     sources = f"/api/v1/imports/{root['id']}/sources/"
-    seconds = seconds_until(lambda: any(source["read_at"] for source in portal.rows(sources)), 0.5, 900)
+    seconds = watching.seconds_until(
+        lambda: any(source["read_at"] for source in portal.rows(sources)), 0.5, 900
+    )
     run = portal.get(f"/api/v1/runs/{next(portal.rows(sources))['run']}/")
     if run["candidates"] != trials:
         raise RuntimeError(f"{run['candidates']} of {trials} trials were imported.")
@@ -105,7 +98,7 @@ def ms_for_an_event(operator: "User", runs: list[tuple[int, str, int]]) -> list[
 
 def seconds_to_show(portal: ServedPortal, run: int, folder: Path, round_number: int) -> float:
     text, page = append_call(folder, round_number), f"/runs/{run}/rounds/?round={round_number}"
-    return seconds_until(lambda: text in portal.api.get(page).text, 0.1, 60)
+    return watching.seconds_until(lambda: text in portal.api.get(page).text, 0.1)
 
 
 def measure(stack: str, scale: float) -> Iterator[Figure]:

@@ -4,7 +4,7 @@ import contextlib
 import math
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import httpx
@@ -49,6 +49,15 @@ def peak_megabytes(pid: int) -> float:
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
             peaks += map(int, re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text()))
     return max(peaks) / 1024
+
+
+def seconds_until(holds: Callable[[], object], every: float, most: float = 60) -> float:
+    began = time.perf_counter()
+    while not holds():
+        if time.perf_counter() - began > most:
+            raise TimeoutError(f"The portal had not got there after {most} s.")
+        time.sleep(every)
+    return time.perf_counter() - began
 
 
 def wait_until_quiet(portal: ServedPortal) -> None:

@@ -3,7 +3,7 @@
 import shlex
 
 from experiments.models import Pin
-from portal.text_files import text_file
+from portal.files import text_file
 from runs.models import Run
 from runs.takeaway.winner import Kit
 

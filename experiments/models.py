@@ -9,9 +9,8 @@ from fleet.models import Evaluator, Grant
 from portal import blobs
 from portal.errors import InvalidArgumentError
 from portal.fields import ForeignJSONField, ForeignTextField
-from portal.files import Incoming
+from portal.files import Incoming, text_file
 from portal.models import Scoped, Team, User
-from portal.text_files import text_file
 from runs.models import Run
 
 

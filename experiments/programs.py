@@ -10,8 +10,7 @@ from experiments.config import read_text
 from experiments.folders import LIMITS
 from portal import archives, trees
 from portal.errors import InvalidArgumentError
-from portal.files import Incoming
-from portal.text_files import text_at
+from portal.files import Incoming, text_at
 
 
 def read_program(given: Path, evolved: Sequence[str]) -> dict[str, str]:

@@ -14,12 +14,11 @@ from fleet import jobs, sandbox
 from fleet.models import Evaluator, Grant, Job
 from portal import blobs
 from portal.errors import InvalidArgumentError
-from portal.files import Incoming, safe_path
+from portal.files import Incoming, safe_path, text_file
 from portal.limits import CANDIDATE_BYTES
 from portal.models import Role, Team, User
 from portal.previews import Preview
 from portal.services.access import audit, choose_team, require_role, require_site_admin, teams_where
-from portal.text_files import text_file
 from runs import forking
 from runs.models import Level, Run
 from runs.recorder import recording

@@ -8,7 +8,7 @@ from fleet.engine.population import Population
 from fleet.engine.programs import Attempt, Program
 from fleet.strategies import Strategy
 from portal.bulk import slices
-from runs.models import Candidate, Evaluation, Run
+from runs.models import Candidate, Evaluation, Purpose, Run
 
 AnyPopulation = Population | IdeaPopulation
 
@@ -48,7 +48,7 @@ def rebuilt(run: Run, strategy: Strategy) -> AnyPopulation:
     for _ in replay(run, population):
         pass
     survivors = population.programs()
-    evaluations = Evaluation.objects.filter(candidate__run=run, purpose="search").defer("output")
+    evaluations = Evaluation.objects.filter(candidate__run=run, purpose=Purpose.SEARCH).defer("output")
     for numbers in slices(survivors):
         for evaluation in evaluations.filter(candidate__number__in=numbers).select_related(
             "candidate__source"

@@ -1,6 +1,5 @@
 """`skerry search`. Its flags are spelt as the `ideasearch` blueprint spells them."""
 
-import itertools
 import json
 import os
 import tempfile
@@ -19,9 +18,9 @@ from portal.archives import archive_tree
 from portal.cli.client import Client, connect
 from portal.cli.options import team_option, together
 from portal.cli.output import answer, command, confirmed, notice, preview_text, table
-from portal.cli.saving import output_option, save_new
+from portal.cli.saving import new_folder, output_option, save_new
 from portal.errors import InvalidArgumentError
-from portal.text_files import text_at
+from portal.files import text_at
 from portal.trees import Limits, list_files
 from runs.cli import ACTIVE, Document, conclude, dry_run_option, run_argument, wait, yes_option
 
@@ -198,12 +197,11 @@ def _next_round(client: Client, run_id: int) -> int | None:
 
 def _save_database(client: Client, run_id: int, output: Path) -> Path:
     """Into a folder of its own, so that two searches are never mixed."""
-    names = itertools.chain(["database"], (f"database-{number}" for number in itertools.count(2)))
-    folder = next(output / name for name in names if not (output / name).exists())
     with tempfile.TemporaryFile() as spool, client.stream("GET", f"searches/{run_id}/database/") as reply:
         spool.writelines(reply.iter_bytes())
         bounds = Limits(limits.IMPORT_BYTES, limits.IMPORT_FILES)
         with archive_tree(spool, bounds) as tree:
+            folder = new_folder(output, "database")
             for file in list_files(tree.children["database"], bounds).files:
                 with file.open() as content:
                     save_new(folder, file.path, content)

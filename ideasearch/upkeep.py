@@ -8,8 +8,8 @@ from django.db.models import QuerySet
 from fleet.models import Evaluator, Search
 from ideasearch.models import Stage, StationJob, TextSearch
 from portal import blobs, discards
+from portal.files import text_file
 from portal.registries import FileUsers, file_users
-from portal.text_files import text_file
 from runs.models import Run
 from runs.takeaway.winner import Kit, KitMaker, kit_makers
 from runs.upkeep.parts import DeletionPart, deletion_parts

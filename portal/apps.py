@@ -7,7 +7,7 @@ from django.db.backends.signals import connection_created
 _POSTGRESQL_SESSION = """
 -- On large tables it would spend 40 ms compiling a query that it answers in 2.
 SET jit = off;
--- For portal.plans. A plan for one run takes a run that is newer than the statistics to be empty.
+-- For portal.plans. It would otherwise go on planning whichever statements it thinks might gain by it.
 SET plan_cache_mode = force_generic_plan;
 -- Several times as fast as the default on programs and prompts, where the server was built with it.
 SELECT set_config(name, 'lz4', false) FROM pg_settings

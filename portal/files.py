@@ -6,10 +6,13 @@ import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
-from io import BufferedReader
+from functools import partial
+from io import BufferedReader, BytesIO
+from pathlib import Path
 from typing import IO, cast
 
 from portal.errors import InvalidArgumentError
+from portal.limits import CANDIDATE_BYTES, Limit
 
 MAX_PATH_BYTES = 1024
 MAX_NAME_BYTES = 255
@@ -77,3 +80,13 @@ def decode_text(data: bytes, name: str) -> str:
     if "\0" in text:
         raise InvalidArgumentError(f"{name} holds NUL bytes, so it is binary or UTF-16. Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def text_file(path: str, text: str, *, executable: bool = False) -> Incoming:
+    data = text.encode(errors="replace")
+    return Incoming(path, len(data), executable, partial(BytesIO, data))
+
+
+def text_at(path: Path, limit: Limit = CANDIDATE_BYTES) -> str:
+    limit.check(path.stat().st_size, str(path))
+    return decode_text(path.read_bytes(), str(path))

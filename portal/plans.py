@@ -21,13 +21,13 @@ def keeping_cursor() -> CursorWrapper:
     database = connections[DEFAULT_DB_ALIAS]
     if database.vendor != "postgresql":
         return database.cursor()
-    from django.db.backends.postgresql.base import ServerBindingCursor  # SQLite's processes do without it
+    import psycopg  # which SQLite's processes do without
 
     database.close_if_health_check_failed()
     database.ensure_connection()
-    if (now := time.monotonic()) - _planned_at.get(database, 0) > PLAN_SECONDS:
-        _planned_at[database] = now
-        with database.wrap_database_errors:
-            database.connection.execute("DISCARD PLANS")
     with database.wrap_database_errors:
-        return database._prepare_cursor(ServerBindingCursor(database.connection))  # type: ignore[attr-defined,no-any-return]
+        if (now := time.monotonic()) - _planned_at.get(database, 0) > PLAN_SECONDS:
+            _planned_at[database] = now
+            database.connection.execute("DISCARD PLANS")
+        binding = psycopg.Cursor(database.connection)
+    return database.make_debug_cursor(binding) if database.queries_logged else database.make_cursor(binding)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from django.apps import AppConfig, apps
@@ -124,6 +125,11 @@ class Registry(Mapping[str, T]):
         if name not in self._items:
             raise InvalidArgumentError(f"There is no {self._what} {name!r}. Choose from: {', '.join(self)}.")
         return self._items[name]
+
+    def by_position(self) -> dict[str, T]:
+        """For things that have a `position`. Of equals, the first to be registered leads."""
+        position = attrgetter("position")
+        return dict(sorted(self._items.items(), key=lambda named: position(named[1])))
 
     def __getitem__(self, name: str) -> T:
         return self._items[name]

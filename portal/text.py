@@ -31,6 +31,11 @@ def shorten(text: str, length: int) -> str:
     return f"{text[:half]} … {text[-half:]}"
 
 
+def time_unit(longest: float) -> tuple[str, int]:
+    """For an axis that ends at this many seconds: the unit's name and its seconds."""
+    return ("Hours", 3600) if longest > 7200 else ("Minutes", 60) if longest > 180 else ("Seconds", 1)
+
+
 def dollars(amount: float) -> str:
     """One call often costs less than a cent."""
     return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${Decimal(f'{amount:.2g}'):f}"

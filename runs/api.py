@@ -3,7 +3,7 @@ from typing import Any
 from django import forms
 from django.db import transaction
 from django.db.models import QuerySet
-from django.http import FileResponse, StreamingHttpResponse
+from django.http import FileResponse, HttpResponse, StreamingHttpResponse
 from django.shortcuts import get_object_or_404
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema, extend_schema_view
@@ -20,6 +20,7 @@ from portal.api.base import (
     actor,
     body,
     form_schema,
+    long_answer,
     query_schema,
     read_form,
     read_query,
@@ -171,9 +172,9 @@ class RunViewSet(ScopedViewSet[Run]):
 
     @extend_schema(responses=serializers.ProgressSerializer)
     @action(detail=True)
-    def progress(self, request: Request, pk: str) -> Response:
+    def progress(self, request: Request, pk: str) -> HttpResponse:
         """The best score over time, and an even sample of the valid candidates."""
-        return Response(selectors.progress(self.get_object(), whole=True))
+        return long_answer(selectors.progress(self.get_object(), whole=True))
 
     @extend_schema(parameters=query_schema(EventsQuery), responses=serializers.EventSerializer(many=True))
     @action(detail=True, filter_backends=[])

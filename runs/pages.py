@@ -16,7 +16,7 @@ from runs.registries import allowed_actions, backend_of, banners, starters, tabs
 
 @page
 def new_run(request: PageRequest) -> HttpResponse:
-    ordered = sorted(starters.values(), key=lambda starter: starter.position)
+    ordered = starters.by_position().values()
     return show(request, "runs/new.html", "New run", crumbs_to(Run), starters=ordered)
 
 

@@ -37,6 +37,10 @@ class Action:
     is_prominent: bool = True
     """False where a tab offers it, and it needs no button above every tab."""
 
+    @property
+    def asks_first(self) -> bool:
+        return bool(self.question or self.preview or self.form.base_fields)
+
 
 @dataclass(frozen=True)
 class Gauge:
@@ -131,10 +135,8 @@ def allowed_actions(run: Run) -> dict[str, Action]:
 
 
 def facts_about(run: Run) -> list[Fact]:
-    ordered = sorted(describers.values(), key=lambda describer: describer.position)
-    return [fact for describer in ordered for fact in describer.facts(run)]
+    return [fact for describer in describers.by_position().values() for fact in describer.facts(run)]
 
 
 def tabs_of(run: Run) -> dict[str, RunTab]:
-    ordered = sorted(tabs.items(), key=lambda item: item[1].position)
-    return {name: tab for name, tab in ordered if tab.applies(run)}
+    return {name: tab for name, tab in tabs.by_position().items() if tab.applies(run)}

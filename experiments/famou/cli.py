@@ -22,7 +22,7 @@ from portal.cli.client import Client, connect
 from portal.cli.options import team_option, together
 from portal.cli.output import answer, command, notice, preview_text, table
 from portal.cli.saving import output_option, save_new
-from portal.text_files import text_at
+from portal.files import text_at
 from runs.cli import (
     Document,
     action_command,

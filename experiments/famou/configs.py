@@ -15,8 +15,7 @@ from experiments.config import Config, read_config, read_text
 from fleet.sandbox import Outcome
 from fleet.trust.holdout import withhold
 from portal.errors import InvalidArgumentError
-from portal.files import Incoming
-from portal.text_files import text_file
+from portal.files import Incoming, text_file
 from portal.yaml_documents import load_yaml
 
 CONFIG_NAME = "config.yaml"

@@ -9,11 +9,11 @@ from experiments.famou.configs import CONFIG_NAME
 from experiments.famou.models import CloudExperiment
 from experiments.famou.orders import Errand, NotYetError
 from portal.errors import BackendError, InvalidArgumentError
+from portal.files import text_file
 from portal.highlighting import unified_diff
 from portal.models import User
 from portal.previews import Preview
 from portal.services.connections import require_may_spend
-from portal.text_files import text_file
 from runs.models import Run
 
 UPDATABLE = ("RUNNING", "PAUSED")

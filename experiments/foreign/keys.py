@@ -7,9 +7,8 @@ import yaml
 
 from experiments.foreign import layout
 from portal.errors import InvalidArgumentError
-from portal.files import Incoming
+from portal.files import Incoming, text_file
 from portal.limits import CONFIG_BYTES
-from portal.text_files import text_file
 from portal.yaml_documents import load_yaml
 
 REMOVED = "removed-by-skerry"

@@ -3,8 +3,7 @@ from pathlib import Path
 import click
 
 from fleet.money.cli import CAP_OPTIONS
-from portal.files import decode_text
-from portal.limits import CANDIDATE_BYTES
+from portal.files import text_at
 from runs.cli import action_command
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -20,19 +19,14 @@ _CAPS = [
 ]
 
 
-def _read(path: Path) -> str:
-    CANDIDATE_BYTES.check(path.stat().st_size, str(path))
-    return decode_text(path.read_bytes(), str(path))
-
-
 def _text(context: click.Context, parameter: click.Parameter, path: Path | None) -> str | None:
-    return _read(path) if path else None
+    return text_at(path) if path else None
 
 
 def _texts(
     context: click.Context, parameter: click.Parameter, pairs: list[tuple[str, Path]]
 ) -> dict[str, str] | None:
-    return {name: _read(path) for name, path in pairs} or None
+    return {name: text_at(path) for name, path in pairs} or None
 
 
 prompt = action_command("prompt", "Replace a run's prompt with the text of a file.")

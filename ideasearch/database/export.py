@@ -21,7 +21,7 @@ from ideasearch.recipe import FILENAME, temperatures_of
 from portal.downloads import attachment
 from portal.errors import InvalidArgumentError
 from portal.prepared import has_row
-from runs.models import Candidate, Evaluation, Run
+from runs.models import Candidate, Evaluation, Purpose, Run
 
 Files = Iterator[tuple[str, bytes]]
 
@@ -52,7 +52,7 @@ def _written(run: Run) -> Files:
         pass
     rows = run.candidates.filter(score__isnull=False, flag="").select_related("source").order_by("number")
     ideas = {idea.number: idea for idea in rows}
-    evaluations = Evaluation.objects.filter(candidate__run=run, purpose="search")
+    evaluations = Evaluation.objects.filter(candidate__run=run, purpose=Purpose.SEARCH)
     infos = dict(evaluations.values_list("candidate__number", "feedback"))
     names = {label: f"{label}(T={value:.2f})" for label, value in temperatures_of(plan.models).items()}
 

@@ -5,8 +5,10 @@ from typing import Any, TypeVar
 
 from django import forms
 from django.db.models import QuerySet
+from django.http import HttpResponse
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter
+from pydantic_core import to_json
 from rest_framework import mixins, viewsets
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -28,6 +30,11 @@ BINARY = {(200, "application/octet-stream"): OpenApiTypes.BINARY}
 def actor(request: Request) -> User:
     assert isinstance(request.user, User)  # every endpoint requires authentication
     return request.user
+
+
+def long_answer(data: Any) -> HttpResponse:
+    """Of pydantic models or plain data. Over many numbers it is several times as fast as a Response."""
+    return HttpResponse(to_json(data, inf_nan_mode="null"), content_type="application/json")
 
 
 def body(request: Request) -> dict[str, Any]:

@@ -36,6 +36,6 @@ def remedy_for(alert: Alert, *, may_act: bool) -> Remedy:
     allowed = allowed_actions(alert.run) if alert.run and may_act else {}
     for name in _ACTIONS.get(kind, ()):
         if action := allowed.get(name):
-            asks = action.question or action.preview or action.form.base_fields
-            return Remedy(action.label, reverse("run-action", args=[alert.run_id, name]), name, not asks)
+            path = reverse("run-action", args=[alert.run_id, name])
+            return Remedy(action.label, path, name, not action.asks_first)
     return Remedy(_PAGES.get(kind, "Open") if may_act else "Open", alert.path)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from django.urls import reverse
 
-from portal.text import shorten
+from portal.text import shorten, time_unit
 from runs.analysis.comparing import Compared
 from runs.analysis.course import Point, Progress
 from runs.analysis.lineage import Lineage
@@ -54,10 +54,7 @@ class Axis:
         name: AxisName = next((each for each in choices if each == wanted), "number")
         title, unit = "Candidate", 1
         if name == "seconds":
-            longest = max((point["seconds"] for point in ends), default=0)
-            title, unit = (
-                ("Hours", 3600) if longest > 7200 else ("Minutes", 60) if longest > 180 else ("Seconds", 1)
-            )
+            title, unit = time_unit(max((point["seconds"] for point in ends), default=0))
         elif name == "cost":
             title = "US dollars, at least: some calls have no price" if unpriced else "US dollars"
         elif name == "calls":

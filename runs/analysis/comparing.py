@@ -12,7 +12,7 @@ from portal.models import User
 from runs import selectors
 from runs.analysis import setups
 from runs.analysis.course import Point, progress_of
-from runs.models import Evaluation, Run
+from runs.models import Evaluation, Purpose, Run
 from runs.registries import backend_of
 
 
@@ -124,7 +124,9 @@ def _winner(run: Run) -> Winner | None:
     if run.best_number is None:
         return None
     best = run.candidates.select_related("source").get(number=run.best_number)
-    metrics = Evaluation.objects.filter(candidate=best, purpose="search").values_list("metrics", flat=True)
+    metrics = Evaluation.objects.filter(candidate=best, purpose=Purpose.SEARCH).values_list(
+        "metrics", flat=True
+    )
     return Winner(
         number=best.number, score=best.score, files=best.source.files, metrics=metrics.first() or {}
     )

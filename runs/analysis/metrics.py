@@ -11,7 +11,7 @@ from portal import bulk
 from portal.errors import InvalidArgumentError
 from runs.analysis.records import Records
 from runs.analysis.summaries import Part, View
-from runs.models import SET_ASIDE, Run
+from runs.models import SET_ASIDE, Purpose, Run
 
 SCORE, SECONDS = "score", "evaluation_seconds"
 MOST_METRICS = 64
@@ -42,7 +42,7 @@ class Columns(Part):
             if score <= SET_ASIDE:
                 continue
             fresh[SCORE][number - first] = score
-            for name, value in _numbers(metrics, seconds) if purpose == "search" else ():
+            for name, value in _numbers(metrics, seconds) if purpose == Purpose.SEARCH else ():
                 if name not in fresh and len(fresh) < MOST_METRICS and len(name) <= LONGEST_NAME:
                     fresh[name] = array("d", blank)
                 if name in fresh:

@@ -12,7 +12,7 @@ from runs.registries import starters
 
 @page
 def home(request: PageRequest) -> HttpResponse:
-    ordered = sorted(starters.values(), key=lambda starter: starter.position)
+    ordered = starters.by_position().values()
     context = {**vars(overview(request.user)), "starters": ordered, "examples": list(demos)}
     if "HX-Request" in request.headers:
         return render(request, "home/_live.html", context)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from django.db import connection
 from django.db.models import Count, Min, Sum
 
 from portal.bulk import insert, slices, update
@@ -90,7 +91,7 @@ class Store(Recorder):
 
     def placed(self, keys: Iterable[str]) -> dict[str, Placed]:
         """Those of the candidates that exist."""
-        found = self._by_key(self.run.candidates, keys, "pk", "number")
+        found = self._by_key(Candidate, keys, "id", "number")
         return {key: Placed(*row) for key, row in found.items()}
 
     def put_candidates(self, found: Iterable[FoundCandidate]) -> dict[str, Placed]:
@@ -167,7 +168,7 @@ class Store(Recorder):
         self._rank_from(min(moved))
 
     def call_ids(self, keys: Iterable[str]) -> dict[str, int]:
-        return {key: row[0] for key, row in self._by_key(self.run.calls, keys, "pk").items()}
+        return {key: row[0] for key, row in self._by_key(ModelCall, keys, "id").items()}
 
     def put_calls(self, found: Iterable[FoundCall]) -> dict[str, int]:
         """Returns the id of each."""
@@ -210,13 +211,17 @@ class Store(Recorder):
                 ModelCall.objects.filter(pk__in=part).aggregate(at=Min("created_at"))["at"]
             )
 
-    def _by_key(self, rows: Any, keys: Iterable[str], *fields: str) -> dict[str, Any]:
-        given = {storable(key): key for key in keys}
-        return {
-            given[key]: values
-            for part in slices(given)
-            for key, *values in rows.filter(key__in=part).values_list("key", *fields)
-        }
+    def _by_key(self, model: Any, keys: Iterable[str], *columns: str) -> dict[str, Any]:
+        """A look in the index for each key. Given a long IN list, PostgreSQL reads the whole run."""
+        given, found = {storable(key): key for key in keys}, dict[str, Any]()
+        row = f"FROM {model._meta.db_table} WHERE run_id = {self.run.pk:d} AND key = column1"
+        wanted = ", ".join(f"(SELECT {column} {row})" for column in columns)
+        with connection.cursor() as cursor:
+            for part in slices(given):
+                asked = ", ".join(["(%s)"] * len(part))
+                cursor.execute(f"SELECT column1, {wanted} FROM (VALUES {asked}) AS asked", part)
+                found |= {given[key]: values for key, *values in cursor.fetchall() if values[0] is not None}
+        return found
 
     def _tally(self, new: FoundCandidate) -> bool:
         self.run.candidate_count += 1

@@ -14,7 +14,7 @@ from portal.models import User
 from portal.prepared import prepared
 from runs.finding.candidates import CandidateQuery, Matches
 from runs.finding.listing import RunQuery, matching_runs
-from runs.models import Annotation, Candidate, Evaluation, Run, Source
+from runs.models import Annotation, Candidate, Evaluation, Purpose, Run, Source
 
 MOST_METRIC_COLUMNS = 100
 _RUN = (
@@ -102,7 +102,7 @@ def _files(ids: list[int]) -> QuerySet[Source, tuple[int, dict[str, str]]]:
 
 @prepared
 def _evaluations(ids: list[int]) -> QuerySet[Evaluation, tuple[int, int, Any]]:
-    rows = Evaluation.objects.filter(In(F("candidate"), ids), purpose="search").order_by()
+    rows = Evaluation.objects.filter(In(F("candidate"), ids), purpose=Purpose.SEARCH).order_by()
     return rows.values_list("pk", "candidate", "metrics")
 
 

@@ -6,14 +6,13 @@ import time
 import zipfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from io import BytesIO
 
 from django import forms
 from django.http import FileResponse
 
 from portal.downloads import attachment
 from portal.errors import InvalidArgumentError
-from portal.files import Incoming, safe_path
+from portal.files import Incoming, safe_path, text_file
 from portal.plugins import Registry
 from runs.finding.candidates import whole_number
 from runs.models import Candidate, Run
@@ -41,11 +40,6 @@ kit_makers = Registry("maker of a winner's folder", KitMaker)
 
 class WinnerQuery(forms.Form):
     number = whole_number("A candidate to take in place of the best.")
-
-
-def text_file(path: str, text: str, *, executable: bool = False) -> Incoming:
-    data = text.encode()
-    return Incoming(path, len(data), executable, lambda: BytesIO(data))
 
 
 def download(run: Run, *, number: int | None) -> FileResponse:

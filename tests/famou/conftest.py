@@ -9,8 +9,8 @@ from experiments import services
 from experiments.famou import following, orders
 from experiments.famou.models import CloudExperiment, Order
 from experiments.folders import Folder
+from portal.files import text_file
 from portal.services import accounts, connections
-from portal.text_files import text_file
 from runs.models import Run
 from tests.fakes.famou import KEY, Famou
 

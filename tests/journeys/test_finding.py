@@ -80,7 +80,7 @@ def test_a_newcomer_joins_by_a_link_and_an_owner_changes_their_role(page, browse
         for field in guest.locator("[type=password]").all():
             field.fill("a long pass phrase")
         guest.get_by_role("button", name="Make my account and join").click()
-        expect(guest.get_by_text("Welcome to")).to_be_visible()
+        expect(guest.get_by_text(f"Welcome to {team['name']}")).to_be_visible()
         assert errors == []
     page.goto(f"/teams/{team['id']}/")
     page.get_by_label("Role of newcomer", exact=True).select_option("member")

@@ -3,10 +3,11 @@
 import math
 
 import pytest
+from django.db import connection
 from django.forms import model_to_dict
 
 from portal import bulk
-from portal.prepared import prepared
+from portal.prepared import planned, prepared
 from runs.models import Candidate, Evaluation, Run
 from tests.factories import add_candidates
 
@@ -22,10 +23,11 @@ def chosen(run_id, numbers, *, valid):
     )
 
 
+@pytest.mark.parametrize("compiled", [prepared, planned])
 @pytest.mark.parametrize("valid", [True, False])
-def test_a_prepared_query_gives_the_orms_rows_for_lists_of_any_length(run, valid):
+def test_a_prepared_query_gives_the_orms_rows_for_lists_of_any_length(run, valid, compiled):
     add_candidates(run, [None, 1.0, 2.0] * 4)
-    quick = prepared(chosen)
+    quick = compiled(chosen)
 
     for length in range(12):
         numbers = list(range(11, 11 - length, -1))
@@ -55,3 +57,31 @@ def test_created_rows_get_their_own_ids_and_read_back_as_saved_ones_do(run):
     assert model_to_dict(found[many[0].pk], exclude=["id", "score"]) == model_to_dict(
         saved, exclude=["id", "score"]
     )
+
+
+def test_rows_of_plain_values_are_created_as_saved_ones_are(run):
+    fields = {"run": run, "origin": "null", "error": '{"a": "\\u0000"} %s', "memo": "text", "parents": [3]}
+    fields["created_at"] = run.created_at
+    saved = Candidate.objects.create(number=0, score=0.1 + 0.2, **fields)
+
+    bulk.create([made := Candidate(number=1, score=0.1 + 0.2, **fields)])
+
+    one, other = (
+        model_to_dict(Candidate.objects.get(pk=it.pk), exclude=["id", "number"]) for it in (saved, made)
+    )
+    assert one == other
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite keeps plans by itself")
+def test_postgresql_keeps_the_plans_of_planned_queries_only(run):
+    kept = planned(lambda pk: Run.objects.filter(pk=pk).values_list("backend_status", "name"))
+    not_kept = prepared(lambda pk: Run.objects.filter(pk=pk).values_list("error_type", "name"))
+
+    for _ in range(10):
+        assert kept(run.pk) == not_kept(run.pk) == [("", "Quick")]
+
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT statement FROM pg_prepared_statements WHERE generic_plans > 0")
+        statements = " ".join(text for (text,) in cursor.fetchall())
+    assert 'AS "backend_status"' in statements
+    assert 'AS "error_type"' not in statements

@@ -10,6 +10,7 @@ from django.utils import timezone
 from django.utils.safestring import SafeString
 
 from portal.templatetags.portal import duration
+from portal.text import time_unit
 from runs.factor_agent.formats import ROLES
 from runs.factor_agent.plot import Plot, span, ticks
 from runs.factor_agent.pulse import Tokens
@@ -208,7 +209,7 @@ def timeline(attempt: RoundAttempt) -> SafeString:
         style = "bar evaluation" if attempt.state == "written" else "bar evaluation open"
         lanes["evaluation"][0].append((at(attempt.evaluation), at(end), style, "Evaluation", ""))
     depth, longest = sum(map(len, lanes.values())), max(at(end), 1)
-    unit, size = ("Hours", 3600) if longest > 7200 else ("Minutes", 60) if longest > 180 else ("Seconds", 1)
+    unit, size = time_unit(longest)
     plot = Plot(f"Timeline of round {attempt.round}", (0, longest / size), (0, depth), 1.5 * depth, "lanes")
     plot.axis_across(f"{unit} since the round began")
     for role, rows in lanes.items():
