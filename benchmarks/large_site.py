@@ -1,4 +1,4 @@
-"""Fills an installation for the case `pages`: many runs of one experiment, and three long ones."""
+"""Fills an installation for the case `pages`: many runs of one experiment, and four long ones."""
 
 import random
 from dataclasses import dataclass
@@ -10,8 +10,11 @@ from benchmarks import large_run
 from experiments.models import Pin, Version
 from experiments.services import copy_example
 from fleet.models import Review, Search
-from fleet.plan import Model, Plan
+from fleet.plan import Framing, Model, Plan
 from fleet.services import BACKEND
+from ideasearch.database import rounds
+from ideasearch.models import TextSearch
+from ideasearch.recipe import Recipe
 from portal import bulk
 from portal.models import Team, User
 from runs.alerts.models import Alert, Watch
@@ -102,6 +105,17 @@ class Site:
             pass
         return run.pk
 
+    def text_search(self, size: int) -> int:
+        run = Run.objects.get(pk=self.long_run(size))
+        Pin.objects.filter(run=run).delete()
+        plan = PLAN.model_copy(update={"framing": Framing(prologue="", epilogue="")})
+        Search.objects.filter(run=run).update(stored_plan=plan.model_dump())
+        recipe = Recipe(models=PLAN.models, islands=PLAN.islands, cycles=1, interactions=size // PLAN.islands)
+        TextSearch.objects.create(run=run, stored_recipe=recipe.model_dump())
+        for _ in range(0, size, rounds.BLOCK * rounds.BLOCKS_A_TASK):
+            rounds.summarise(run.pk)
+        return run.pk
+
     def _put_on_fleet(self, runs: list[Run]) -> None:
         plan, evaluator = PLAN.model_dump(), self.version.evaluator
         Pin.objects.bulk_create(Pin(run=run, version=self.version) for run in runs)
@@ -120,6 +134,7 @@ def fill(operator: User, runs: int, candidates: int) -> dict[str, int]:
     site.short_runs(runs)
     ids = {"experiment": site.version.experiment_id, "other": site.paused_runs()[0]}
     ids["ascent"] = site.long_run(candidates // 10, large_run.Ascent)
+    ids["text"] = site.text_search(candidates // 10)
     ids["whole"] = site.long_run(candidates)
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:

@@ -1,6 +1,7 @@
 """Pages, API lists and exports, on a site with 10,000 runs. It needs 4 GB of free disk.
 
 Its long runs have 100,000 and 1,000,000 candidates, and in a third, of 100,000, every candidate is a record.
+A fourth, of 100,000, is a text search.
 A served portal is asked for each address 20 times, and a figure is that of the slowest address of its kind.
 The API sends every record in one answer, so for the third run it is asked only three times.
 Beside the peer is the first request for a run's overview, from a portal that has shown another run.
@@ -75,6 +76,14 @@ def searches(run: int, size: int) -> list[str]:
     return page_and_api(f"/runs/{run}/candidates/", [*queries, "q=syntaxerror&ordering=-score"])
 
 
+def text_tabs(run: int, size: int) -> list[str]:
+    tabs = ("", "search/", "chain/", "diary/", f"diary/?page={size * 9 // 1000 + 1}")
+    return [
+        *(f"/runs/{run}/{tab}" for tab in tabs),
+        *(f"/api/v1/searches/{run}/{name}" for name in ("", "course/", "chain/")),
+    ]
+
+
 def check(portal: ServedPortal, run: int, size: int) -> None:
     """A page that covered only a part of the run would be quick too."""
     found = portal.get(f"/api/v1/runs/{run}/candidates/?q={size - 1}")["results"]
@@ -107,6 +116,7 @@ def measure(stack: str, scale: float) -> Iterator[Figure]:
                 yield watching.slowest(portal, f"{size:,}, details", details(run, size))
                 yield watching.slowest(portal, f"{size:,}, lists", lists(run, size))
                 yield watching.slowest(portal, f"{size:,}, searches", searches(run, size), watching.SEARCH_MS)
+            yield watching.slowest(portal, f"{tenth:,} ideas", text_tabs(ids["text"], tenth))
             drawn = charts(ids["ascent"], tenth, ids["other"])
             whole = [address for address in drawn if address.startswith("/api/")]
             yield watching.slowest(portal, f"{tenth:,} records, pages", set(drawn) - set(whole))

@@ -4,6 +4,7 @@ Django sends each statement as new text, and planning a small one costs the serv
 """
 
 import time
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from django.db import DEFAULT_DB_ALIAS, connections
@@ -29,5 +30,5 @@ def keeping_cursor() -> CursorWrapper:
         if (now := time.monotonic()) - _planned_at.get(database, 0) > PLAN_SECONDS:
             _planned_at[database] = now
             database.connection.execute("DISCARD PLANS")
-        binding = psycopg.Cursor(database.connection)
+        binding: Any = psycopg.Cursor(database.connection)
     return database.make_debug_cursor(binding) if database.queries_logged else database.make_cursor(binding)
