@@ -111,11 +111,12 @@ def hand_over(
 ) -> list[Job]:
     """Store outcomes and claim more that fit `only`: up to `take` for the evaluator `like`, or else one."""
     leases.check(lease)
+    # Before any other job is locked, or this and a cancel would each wait for the other's rows.
+    bulk.update(Job, ["outcome", "lease"], [(outcome, None, pk) for pk, outcome in finished.items()])
     first = _next_up(_own_labels(), count=take + 1, **only) if take else []
     warm = [job for job in first if job.evaluator_id == like and not job.is_fresh]
     batch = warm[:take] if warm[:1] == first[:1] else first[:1]  # none should wait for another's sandbox
-    stored = [(outcome, None, pk) for pk, outcome in finished.items()]
-    bulk.update(Job, ["outcome", "lease"], stored + [(None, lease.pk, job.pk) for job in batch])
+    bulk.update(Job, ["lease"], [(lease.pk, job.pk) for job in batch])
     if len(first) > len(batch) or (batch and only):
         wake_a_worker()
     return batch
