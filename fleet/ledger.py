@@ -79,11 +79,11 @@ class Ledger:
 
     @property
     def proposed(self) -> int:
-        return self.run.candidate_count + len(self.pending) - len(self.plan.seeds)
+        return self.run.candidate_count + len(self.pending) - self.plan.unbudgeted
 
     @property
     def budget(self) -> int:
-        return (self.run.planned or 0) - len(self.plan.seeds)
+        return (self.run.planned or 0) - self.plan.unbudgeted
 
     @property
     def seconds(self) -> float:

@@ -42,6 +42,7 @@ class Plan(Frozen):
     filename: str
     """The file that the evaluator is given."""
     seeds: list[dict[str, str]]
+    added_by_hand: int = 0
     framing: Framing | None = None
     """Set where the search is for ideas, which are any text, and not for programs."""
 
@@ -64,6 +65,11 @@ class Plan(Frozen):
     restart_after: int = 100
     prompt_characters: int = 60_000
     layout_matters: bool = False
+
+    @property
+    def unbudgeted(self) -> int:
+        """How many of a run's candidates are no proposals."""
+        return len(self.seeds) + self.added_by_hand
 
     @property
     def labels(self) -> list[str]:

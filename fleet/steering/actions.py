@@ -60,7 +60,7 @@ def _hint(recorder: Recorder, actor: User, values: Values) -> None:
 
 def budget_of(run: Run) -> Values:
     return {
-        "max_candidates": (run.planned or 0) - len(run.search.plan.seeds),
+        "max_candidates": (run.planned or 0) - run.search.plan.unbudgeted,
         **run.search.plan.caps.model_dump(),
     }
 
@@ -78,10 +78,10 @@ def _preview_budget(run: Run, actor: User, values: Values) -> Preview:
     if not changes:
         raise InvalidArgumentError("That changes nothing. Give a new number of candidates or a new cap.")
     serving.require_prices(run.team, plan.model_copy(update={"caps": caps_with(plan.caps, values)}))
-    left = max(0, after["max_candidates"] + len(plan.seeds) - run.candidate_count)
+    left = max(0, after["max_candidates"] + plan.unbudgeted - run.candidate_count)
     facts: Values = {"changes": changes, "candidates_left": left}
     if run.cost is not None:
-        rest = left * run.cost / max(1, run.candidate_count - len(plan.seeds))
+        rest = left * run.cost / max(1, run.candidate_count - plan.unbudgeted)
         if after["max_cost"]:
             rest = min(rest, max(0, after["max_cost"] - run.cost))
         facts |= {"spent": dollars(run.cost), "further_cost_at_this_rate": dollars(rest)}
@@ -98,7 +98,7 @@ def _change_budget(recorder: Recorder, actor: User, values: Values) -> None:
     serving.require_may_spend(actor, plan.models)
     services.replan(recorder, caps=caps_with(plan.caps, values))
     if values["max_candidates"] is not None:
-        run.planned = max(values["max_candidates"] + len(plan.seeds), run.candidate_count)
+        run.planned = max(values["max_candidates"] + plan.unbudgeted, run.candidate_count)
     budget = ", ".join(f"{name} {value:,}" for name, value in budget_of(run).items() if value is not None)
     recorder.log(f"{actor} changed the budget to {budget}.")
 
@@ -144,7 +144,8 @@ def _inject(recorder: Recorder, actor: User, values: Values) -> None:
     if parent:
         context |= {"parents": [parent.number], "generation": (parent.generation or 0) + 1}
     jobs.submit([new_job(search, files, context)])
-    run.planned, run.steered = (run.planned or 0) + 1, run.steered + 1
+    run.planned = (run.planned or 0) + 1
+    services.replan(recorder, added_by_hand=search.plan.added_by_hand + 1)
     recorder.log(f"{actor} added a candidate by hand.")
 
 

@@ -14,7 +14,7 @@ def _context(request: HttpRequest, run: Run) -> dict[str, Any]:
         "prompt": actions.prompt_of(plan),
         "hints": plan.hints,
         "budget": actions.budget_of(run),
-        "proposed": max(0, run.candidate_count - len(plan.seeds)),
+        "proposed": max(0, run.candidate_count - plan.unbudgeted),
         "tokens": (run.prompt_tokens or 0) + (run.completion_tokens or 0),
         "seconds": run.search.seconds_run,
     }

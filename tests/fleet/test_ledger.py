@@ -1,10 +1,14 @@
 """The database's side of a search, under any order of answers, evaluations, restarts and users' actions."""
 
+import contextlib
 import random
+import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 
 import pytest
+from django.db import connection
 from django.db.models import Max
 
 from experiments import services as experiments
@@ -16,10 +20,13 @@ from fleet.models import Job
 from fleet.providers.base import Proposal, Request
 from fleet.sandbox import Outcome
 from fleet.services import lease_name
+from fleet.steering.forms import BudgetForm
 from portal import leases
+from portal.api.base import read_form
 from portal.errors import InvalidArgumentError
 from portal.models import AuditEntry
 from runs import services as runs
+from runs.models import Run
 from runs.registries import allowed_actions
 
 
@@ -208,3 +215,41 @@ def test_the_twin_of_a_banned_candidates_child_is_banned_too(run, member, lease)
     values = {"program": "8", "texts": {}, "parent": 1}
     with pytest.raises(InvalidArgumentError, match="is banned"):
         runs.act(actor=member, run=run, name="inject", values=values, confirmed=True)
+
+
+def test_a_candidate_added_by_hand_takes_nothing_from_a_later_budget(run, member, lease):
+    ledger = seeded(run, lease)
+    marked = {"program": f"{ledger.plan.seeds[0]['init.py']}\nBY_HAND = 1\n", "texts": {}, "parent": None}
+    runs.act(actor=member, run=ledger.run, name="inject", values=marked, confirmed=True)
+    budget = read_form(BudgetForm, {"max_candidates": 2})
+    runs.act(actor=member, run=Run.objects.get(pk=run.pk), name="budget", values=budget, confirmed=True)
+
+    answer(ledger, "1")
+    assert ledger.ending is None
+    answer(ledger, "2")
+    assert ledger.ending.reason == "Completed 2 candidates."
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite has one writer at a time")
+def test_a_run_is_cancelled_while_a_worker_hands_over(transactional_db, run, member, lease, monkeypatch):
+    answer(ledger := seeded(run, lease), "1")
+    next_up, cancelling = jobs._next_up, []
+
+    def cancel():
+        with contextlib.closing(connection):
+            runs.act(actor=member, run=run, name="cancel", values={}, confirmed=True)
+
+    def cancelled_meanwhile(*arguments, **shape):
+        found = next_up(*arguments, **shape)
+        cancelling.append(pool.submit(cancel))
+        time.sleep(0.5)
+        return found
+
+    with leases.hold("evaluate:") as workers, ThreadPoolExecutor(1) as pool:
+        [done] = jobs.hand_over(workers, {}, take=1, like=None)
+        answer(ledger, "2", "3")
+        monkeypatch.setattr(jobs, "_next_up", cancelled_meanwhile)
+        jobs.hand_over(workers, {done.pk: outcome_of(done)}, take=1, like=None)
+        cancelling[0].result()
+
+    assert (Run.objects.get(pk=run.pk).state, Job.objects.count()) == ("cancelled", 0)
