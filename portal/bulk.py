@@ -80,10 +80,12 @@ def read_binary(rows: models.QuerySet[Any, Any]) -> list[Any]:
 
 
 def _execute_each(sql: str, rows: list[list[Any]]) -> None:
+    if not rows:
+        return
     with keeping_cursor() as cursor:
         if len(rows) == 1:
             cursor.execute(sql, rows[0])  # psycopg would set up a pipeline for it
-        elif rows:
+        else:
             cursor.executemany(sql, rows)
 
 
@@ -103,13 +105,15 @@ class _Columns:
         self.update = f"UPDATE {table} SET {', '.join(f'{it} = %s' for it in columns)} WHERE {self.key} = %s"
         self.delete = f"DELETE FROM {table} WHERE {self.key} IN"
         self._names, self._columns = names, [field.column for field in fields]
+        self._integers = [field.column for field in fields if isinstance(field, models.IntegerField)]
         self._adapters = [(index, adapt) for index, field in enumerate(fields) if (adapt := _adapter(field))]
 
     def read(self, instance: models.Model) -> list[Any]:
         return [getattr(instance, name) for name in self._names]
 
     def by_column(self, instance: models.Model) -> dict[str | None, Any]:
-        return dict(zip(self._columns, self.read(instance), strict=True))
+        row = dict(zip(self._columns, self.read(instance), strict=True))
+        return row | {it: int(row[it]) for it in self._integers if row[it] is not None}  # "12.0" is refused
 
     def adapted(self, rows: Iterable[Sequence[Any]]) -> list[list[Any]]:
         adapted = [list(row) for row in rows]

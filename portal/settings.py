@@ -119,7 +119,7 @@ if _database["ENGINE"].endswith("sqlite3"):
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL",
     }
 else:
-    # Only portal.plans binds parameters on the server, so no other statement is prepared.
+    # For portal.plans. Django's own cursors prepare nothing, whatever this says.
     _database["OPTIONS"] = {"connect_timeout": 10, "prepare_threshold": 5, **_database.get("OPTIONS", {})}
 DATABASES = {"default": {**_database, "CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}}
 

@@ -34,9 +34,9 @@ def spending(budget: str | None, team: str | None) -> None:
     """Show what the fleet's model calls have cost, by team and month."""
     client = connect()
     teams = [each for each in client.rows("spending/") if team in (None, each["name"])]
+    if (team or budget is not None) and len(teams) != 1:
+        raise InvalidArgumentError("Name one of your teams with --team.")
     if budget is not None:
-        if len(teams) != 1:
-            raise InvalidArgumentError("Name one of your teams with --team.")
         amount = None if budget == "none" else budget
         teams = [client.call("PUT", f"spending/{teams[0]['id']}/", json={"monthly_budget": amount})]
     nothing = {"month": "", "calls": 0, "cost": 0, "unpriced_calls": 0}

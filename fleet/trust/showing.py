@@ -34,6 +34,7 @@ def facts(run: Run) -> list[Fact]:
 def _tab(request: HttpRequest, run: Run) -> dict[str, Any]:
     return {
         **selectors.winners(run),
+        "most_shown": selectors.MOST_FLAGGED_SHOWN,
         "is_checking": reviewing.is_waiting(run.pk),
         "holdout": Search.objects.values_list("evaluator__holdout", flat=True).get(pk=run.pk),
     }

@@ -76,12 +76,9 @@ def show(
     return render(request, template, frame | context, status=status)
 
 
-def paged(request: HttpRequest, rows: Any, known_count: int | None = None) -> Page[Any]:
+def paged(request: HttpRequest, rows: Any) -> Page[Any]:
     """The page that the address asks for, to go with portal/_pager.html."""
-    paginator = Paginator(rows, PAGE_SIZE)
-    if known_count is not None:
-        paginator.count = known_count
-    return paginator.get_page(request.GET.get("page"))
+    return Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
 
 
 def bind(request: HttpRequest, form_class: Callable[..., F], **options: Any) -> F:

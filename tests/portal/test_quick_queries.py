@@ -61,7 +61,7 @@ def test_created_rows_get_their_own_ids_and_read_back_as_saved_ones_do(run):
 
 def test_rows_of_plain_values_are_created_as_saved_ones_are(run):
     fields = {"run": run, "origin": "null", "error": '{"a": "\\u0000"} %s', "memo": "text", "parents": [3]}
-    fields["created_at"] = run.created_at
+    fields |= {"created_at": run.created_at, "island": 2.0}
     saved = Candidate.objects.create(number=0, score=0.1 + 0.2, **fields)
 
     bulk.create([made := Candidate(number=1, score=0.1 + 0.2, **fields)])
