@@ -1,4 +1,4 @@
-"""Which tests run where, and in what order."""
+"""The order in which tests run."""
 
 import collections
 
@@ -7,19 +7,6 @@ import pytest
 SHARED_PORTAL = pytest.StashKey()
 WITHOUT_A_PORTAL = pytest.StashKey()
 PORTALS = {"portal", "fresh_portal", "empty_portal"}
-ON_WORKERS = ("journeys/test_searching.py", "faults/test_short.py", "keeping/test_backups.py")
-ONCE_IS_ENOUGH = ("tests/showing/", "tests/fuzzing/", "access/test_borrowed_ids.py")
-
-
-def pytest_itemcollected(item):
-    fixtures = {*item.fixturenames}
-    uses_database = fixtures & {"db", "transactional_db"} or item.get_closest_marker("django_db")
-    path = item.path.as_posix()
-    is_in_process = (
-        uses_database and not fixtures & PORTALS and not any(part in path for part in ONCE_IS_ENOUGH)
-    )
-    if is_in_process or path.endswith(ON_WORKERS):
-        item.add_marker("stack")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -8,13 +8,14 @@ from tests.access.rows_famou import loopback
 
 
 @pytest.fixture(autouse=True)
-def no_calls_out(monkeypatch):
-    """Refuses, before anything is sent, each look-up and connection but those of the loopback Famou."""
-    own, refused = ("127.0.0.1", urlsplit(loopback().url).port), []
+def no_calls_out(monkeypatch, settings):
+    """Refuses, before anything is sent, each look-up and connection but to the loopback Famou and the broker."""
+    servers = map(urlsplit, filter(None, [loopback().url, settings.REDIS_URL]))
+    own, refused = [(server.hostname, server.port or 6379) for server in servers], []
     connect, look_up = socket.socket.connect, socket.getaddrinfo
 
     def allowed(address):
-        if address != own:
+        if address not in own:
             refused.append(address)
             raise ConnectionRefusedError
         return address
