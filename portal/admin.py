@@ -4,11 +4,10 @@ from django.contrib import admin
 from django.contrib.auth.admin import UserAdmin as StockUserAdmin
 from django.contrib.auth.models import Group
 from django.http import HttpRequest
-from unfold.admin import ModelAdmin
 from unfold.forms import AdminPasswordChangeForm, UserChangeForm, UserCreationForm
 
 from portal.models import AuditEntry, Connection, Role, Team, User
-from portal.pages.lists import PageAsList, ScopedList, TeamFilter
+from portal.pages.lists import AdminList, PageAsList, ScopedList, TeamFilter
 from portal.pages.teams import audit_trail
 from portal.services import access, connections
 
@@ -48,7 +47,7 @@ class AuditList(PageAsList):
 
 
 @admin.register(User)
-class UserAdmin(StockUserAdmin[User], ModelAdmin):  # type: ignore[misc]
+class UserAdmin(StockUserAdmin[User], AdminList):  # type: ignore[misc]
     """Django's own pages for users. Only site administrators hold the permissions for them."""
 
     form = UserChangeForm

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from typing import Any, cast
+from urllib.parse import unquote
 
 from django import forms
 from django.contrib import admin
+from django.contrib.admin.options import IncorrectLookupParameters
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern, reverse
@@ -27,7 +29,14 @@ class TeamFilter(admin.SimpleListFilter):
         return queryset.filter(team__name=self.value()) if self.value() else queryset
 
 
-class ScopedList(ModelAdmin):
+class AdminList(ModelAdmin):
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        if "\0" in unquote(request.META.get("QUERY_STRING", "")):
+            raise IncorrectLookupParameters  # the admin would pass it on to PostgreSQL, which cannot take it
+        return super().get_changelist_instance(request)
+
+
+class ScopedList(AdminList):
     """Rows change only through services, so the admin's own add, change and delete views are left out."""
 
     actions = None
