@@ -9,7 +9,7 @@ from tests.access.rows_famou import loopback
 
 @pytest.fixture(autouse=True)
 def no_calls_out(monkeypatch, settings):
-    """Refuses, before anything is sent, each look-up and connection but to the loopback Famou and the broker."""
+    """Refuses, before anything is sent, all look-ups and connections but to our Famou and our broker."""
     servers = map(urlsplit, filter(None, [loopback().url, settings.REDIS_URL]))
     own, refused = [(server.hostname, server.port or 6379) for server in servers], []
     connect, look_up = socket.socket.connect, socket.getaddrinfo
