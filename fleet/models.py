@@ -101,6 +101,16 @@ class Job(models.Model):
         "The earliest is taken first, so a slow search's backlog holds up no other.",
     )
 
+    class Meta:
+        # For fleet.jobs.waiting. By other indexes PostgreSQL visits every job since it last vacuumed.
+        indexes = [
+            models.Index(
+                fields=["due_at", "id"],
+                condition=models.Q(lease=None, outcome__isnull=True, is_twin=False, is_remote=False),
+                name="jobs_waiting",
+            )
+        ]
+
     def __str__(self) -> str:
         return f"Job {self.pk}"
 
