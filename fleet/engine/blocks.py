@@ -49,7 +49,7 @@ def is_marked(text: str) -> bool:
 
 
 def _markers(text: str) -> Iterator[re.Match[str]]:
-    """Tried only on lines that have the words: `find` is fifty times as fast as a scan by the pattern."""
+    """Tried only on lines that have the words: `find` is far quicker than a scan by the pattern."""
     end = 0
     while (at := text.find("EVOLVE-BLOCK-", end)) >= 0:
         if marker := _MARKER.match(text, text.rfind("\n", 0, at) + 1):
