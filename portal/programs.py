@@ -20,6 +20,7 @@ from gunicorn.glogging import Logger
 
 from portal import carrier, housekeeping
 from portal.celery import Queue, app, labelled_queue
+from portal.pool import ProcessPool
 from portal.supervisor import free_what_the_dead_held
 from portal.workers import beat_forever, evaluation_slots
 
@@ -54,7 +55,7 @@ def _load_celery() -> None:
     app.finalize()
     for part in ("Worker", "Beat", "amqp", "backend", "events", "log"):
         getattr(app, part)
-    for module in ("concurrency.prefork", "worker.components", "worker.consumer", "worker.strategy"):
+    for module in ("worker.components", "worker.consumer", "worker.strategy"):
         import_module(f"celery.{module}")
 
 
@@ -66,8 +67,8 @@ def _keep_up(queues: list[Queue]) -> None:
 def _work(queue: Queue) -> None:
     pool, concurrency = {
         Queue.CONTROL: ("threads", 8),
-        Queue.INGEST: ("prefork", 2),
-        Queue.EVALUATE: ("prefork", evaluation_slots()),
+        Queue.INGEST: (ProcessPool, 2),
+        Queue.EVALUATE: (ProcessPool, evaluation_slots()),
         Queue.SEARCH: ("solo", 1),  # its tasks only hand work to portal.carrier
     }[queue]
     warnings.filterwarnings("ignore", category=SecurityWarning)  # about pickle as root; messages are JSON
@@ -82,7 +83,7 @@ def _work(queue: Queue) -> None:
         pool_cls=pool,
         concurrency=concurrency,
         # On Celery's event loop, a busy pool of processes may take no more tasks once Redis has restarted.
-        use_eventloop=False if pool == "prefork" else None,
+        use_eventloop=False if pool is ProcessPool else None,
         quiet=True,
         without_gossip=True,
         without_heartbeat=True,

@@ -2,6 +2,7 @@
 
 import socket
 import stat
+import time
 
 import httpx
 
@@ -75,6 +76,17 @@ def test_the_lease_of_a_pool_process_that_died_is_freed_before_it_expires(portal
     done = portal.command("manage", "shell", "-c", script)
 
     assert done.returncode == 0, done.stderr
+
+
+def test_a_pool_works_on_after_its_idle_processes_are_killed(portal, tmp_path):
+    [worker] = [it for it in portal.processes()[0].children() if it.name() == "evaluate worker"]
+    task = write_experiment(tmp_path / "task")
+    portal.command("evaluate", task)
+    time.sleep(2)  # past a slot's lingering, so that one of them is waiting at the pool's queue
+    for process in worker.children():
+        process.kill()
+
+    assert "-98.5" in portal.command("evaluate", task).stdout
 
 
 def test_a_command_that_needs_workers_starts_a_portal_and_stop_ends_it(fresh_portal, tmp_path):
